@@ -1,0 +1,3 @@
+module github.com/ferry/ferry
+
+go 1.26.0
