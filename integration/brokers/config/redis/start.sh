@@ -1,0 +1,1 @@
+exec redis-server /etc/ferry/redis.conf

@@ -1,0 +1,2 @@
+accessKey: {{.Admin.Name}}
+secretKey: {{.Admin.Password}}

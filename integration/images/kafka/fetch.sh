@@ -1,0 +1,1 @@
+fetch_jars libs

@@ -1,0 +1,1 @@
+fetch_conda postgresql=18.6

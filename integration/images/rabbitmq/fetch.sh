@@ -1,0 +1,1 @@
+fetch_conda rabbitmq-server=4.2.5

@@ -1,0 +1,1 @@
+fetch_conda redis-server=8.8.0
