@@ -48,10 +48,10 @@ type Claim struct {
 // Feed is the records of one claim.
 type Feed interface {
 	// Fetch blocks until there are records, and fills the start of into with
-	// those at hand, in order. One goroutine calls it, whenever the engine has
-	// room, which may be never: the claim must stay alive without it. ctx ends
-	// when the claim is revoked or lost. Any other error loses the claim, and
-	// Serve returns.
+	// those at hand, in order, stopping once it has about 1 MiB. One goroutine
+	// calls it, whenever the engine has room, which may be never: the claim must
+	// stay alive without it. ctx ends when the claim is revoked or lost. Any
+	// other error loses the claim: Serve returns, and Consume must fail.
 	Fetch(ctx context.Context, into []Delivery) (int, error)
 
 	// Ack settles one delivery. Acks come in any order, one at a time, and
