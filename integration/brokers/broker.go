@@ -56,6 +56,8 @@ type spec struct {
 	route func(b *Broker) error
 	// prepare, if set, adjusts the ports before anything uses them.
 	prepare func(b *Broker)
+	// settle, if set, runs after each ready line, for a broker that logs it too early.
+	settle func(ctx context.Context, b *Broker) error
 	// provision, if set, runs once the broker is first ready.
 	provision func(ctx context.Context, b *Broker) error
 }

@@ -97,10 +97,14 @@ func (b *Broker) boot(ctx context.Context) error {
 			old = 0
 		}
 		if b.spec.ready.MatchString(logs[old:]) {
-			return nil
+			break
 		}
 		time.Sleep(200 * time.Millisecond)
 	}
+	if b.spec.settle != nil {
+		return b.spec.settle(ctx, b)
+	}
+	return nil
 }
 
 func tail(logs string) string {

@@ -21,7 +21,8 @@ type JMSMessage struct {
 	ReplyTo       string // a destination
 
 	// Properties holds string, bool, int8, int16, int32, int64, float32 and
-	// float64 values. A received one may also be []byte.
+	// float64 values. A received one may also be []byte, and the client and
+	// the broker add their own, such as JMSXDeliveryCount.
 	Properties map[string]any
 }
 

@@ -25,6 +25,9 @@ const (
 	SASLTLS Endpoint = "sasltls"
 	// OpenWire is ActiveMQ's native protocol, which JMS clients speak.
 	OpenWire Endpoint = "openwire"
+	// JMSTransformer is like ActiveMQ's Plain, with transport.transformer=jms. What arrives
+	// by Plain, a stock connector, reaches JMS clients as a BytesMessage of raw AMQP.
+	JMSTransformer Endpoint = "jms"
 
 	proxied Endpoint = "proxied" // the address in ProxiedURL
 	backend Endpoint = "backend" // a port that clients learn of from the broker itself

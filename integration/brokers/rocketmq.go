@@ -2,10 +2,11 @@ package brokers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
-	"strings"
+	"time"
 )
 
 // The names in RocketMQ's routes.
@@ -23,6 +24,7 @@ var rocketMQSpec = spec{
 	ready:        regexp.MustCompile(`The broker\[.*\] boot success`),
 	prepare:      prepareRocketMQ,
 	route:        routeRocketMQ,
+	settle:       awaitRegistration,
 	provision:    addRocketMQUser,
 }
 
@@ -54,30 +56,37 @@ func (b *Broker) RocketMQBrokerAddr() string {
 	return loopback(b.ports[backend].container)
 }
 
-// MQAdmin runs RocketMQ's mqadmin as [Admin] and returns its output.
-// The tool exits with status 0 even when its command fails.
-func (b *Broker) MQAdmin(ctx context.Context, args ...string) (string, error) {
-	if err := b.only(RocketMQ); err != nil {
-		return "", err
+// awaitRegistration waits until the name server has the broker's routes. The broker
+// often skips its first registration, because it has not yet seen the name server
+// answer, and would try again only after ten seconds.
+func awaitRegistration(ctx context.Context, b *Broker) error {
+	for {
+		err := callRocketMQ(ctx, b.Addr(Plain), codeGetRoute, map[string]string{"topic": RocketMQCluster}, "")
+		if err == nil {
+			return nil
+		}
+		// Setting its permission, even to the usual read and write, makes it register.
+		err = errors.Join(err, callRocketMQ(ctx, b.Addr(backend), codeUpdateBrokerConfig, nil, "brokerPermission=6"))
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("broker not registered: %w", errors.Join(ctx.Err(), err))
+		case <-time.After(100 * time.Millisecond):
+		}
 	}
-	return b.Exec(ctx, append([]string{"bash", configDir + "/mqadmin.sh"}, args...)...)
 }
 
+// addRocketMQUser creates Limited. The configuration file can hold only one account.
 func addRocketMQUser(ctx context.Context, b *Broker) error {
 	if !b.opts.ACL {
 		return nil
 	}
-	for _, args := range [][]string{
-		{"createUser", "-u", Limited.Name, "-p", Limited.Password, "-t", "Normal"},
-		{"createAcl", "-s", "User:" + Limited.Name, "-r", "Topic:*,Group:*", "-a", "Pub,Sub,Get", "-d", "Allow"},
-	} {
-		out, err := b.MQAdmin(ctx, append(args, "-b", b.RocketMQBrokerAddr())...)
-		if err != nil {
-			return err
-		}
-		if !strings.Contains(out, "success") {
-			return fmt.Errorf("mqadmin %s failed: %s", args[0], out)
-		}
+	user := fmt.Sprintf(`{"username":%q,"password":%q,"userType":"Normal"}`, Limited.Name, Limited.Password)
+	if err := callRocketMQ(ctx, b.Addr(backend), codeCreateUser, map[string]string{"username": Limited.Name}, user); err != nil {
+		return err
 	}
-	return nil
+	subject := "User:" + Limited.Name
+	acl := fmt.Sprintf(`{"subject":%q,"policies":[{"entries":[
+		{"resource":"Topic:*","actions":["Pub","Sub","Get"],"decision":"Allow"},
+		{"resource":"Group:*","actions":["Sub","Get"],"decision":"Allow"}]}]}`, subject)
+	return callRocketMQ(ctx, b.Addr(backend), codeCreateACL, map[string]string{"subject": subject}, acl)
 }

@@ -14,10 +14,5 @@
       <artifactId>rocketmq-broker</artifactId>
       <version>5.3.3</version>
     </dependency>
-    <dependency>
-      <groupId>org.apache.rocketmq</groupId>
-      <artifactId>rocketmq-tools</artifactId>
-      <version>5.3.3</version>
-    </dependency>
   </dependencies>
 </project>

@@ -63,6 +63,7 @@
     <transportConnectors>
       <transportConnector name="openwire" uri="tcp://0.0.0.0:{{.ContainerPort "openwire"}}?{{$limits}}"/>
       <transportConnector name="amqp" uri="amqp://0.0.0.0:{{.ContainerPort "plain"}}?{{$limits}}"/>
+      <transportConnector name="amqp-jms" uri="amqp://0.0.0.0:{{.ContainerPort "jms"}}?transport.transformer=jms&amp;{{$limits}}"/>
       <transportConnector name="amqp-tls" uri="amqp+ssl://0.0.0.0:{{.ContainerPort "tls"}}?{{$limits}}"/>
       <transportConnector name="amqp-mtls" uri="amqp+ssl://0.0.0.0:{{.ContainerPort "mtls"}}?needClientAuth=true&amp;{{$limits}}"/>
     </transportConnectors>

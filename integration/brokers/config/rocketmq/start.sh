@@ -1,7 +1,14 @@
 set -eu
-. /etc/ferry/env.sh
+home=/home/rocketmq/ferry
+java=(
+	java -cp "$ROCKETMQ_HOME/lib/*" {{.JVMFlags}}
+	-Drocketmq.home.dir="$home" -Duser.home="$home"
+	-Drmq.logback.configurationFile=/etc/ferry/logback.xml
+)
+
+# The broker writes to its own configuration file.
 mkdir -p "$home/conf"
-cp /etc/ferry/tools.yml "$home/conf"
+cp /etc/ferry/broker.conf "$home/conf"
 
 # Both servers tell TLS from plain text by a connection's first byte.
 tls=(
@@ -17,12 +24,12 @@ tls=(
 "${java[@]}" "${tls[@]}" -Xmx256m org.apache.rocketmq.namesrv.NamesrvStartup &
 namesrv=$!
 
-# A broker that finds no name server reports success, and registers only later.
+# The broker registers as it starts, so the name server comes first.
 until (: </dev/tcp/127.0.0.1/9876) 2>/dev/null; do
 	kill -0 "$namesrv"
 	sleep 0.1
 done
-"${java[@]}" "${tls[@]}" -Xms256m -Xmx2g org.apache.rocketmq.broker.BrokerStartup -c /etc/ferry/broker.conf &
+"${java[@]}" "${tls[@]}" -Xms256m -Xmx2g org.apache.rocketmq.broker.BrokerStartup -c "$home/conf/broker.conf" &
 
 # The container ends when either server does.
 wait -n

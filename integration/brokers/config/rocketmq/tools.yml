@@ -1,2 +1,0 @@
-accessKey: {{.Admin.Name}}
-secretKey: {{.Admin.Password}}
