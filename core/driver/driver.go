@@ -110,6 +110,11 @@ type Traits struct {
 	MaxDelay time.Duration
 	// ShardOf replaces [ShardOf] if it is not nil.
 	ShardOf func(key string, shards int) int
+	// TrySend is for a backend that can confirm without waiting. It does what
+	// Send does and returns true, or stores nothing and returns false, and then
+	// the engine uses Send. It runs on publishers' goroutines, concurrently
+	// with anything, and never blocks. It may be nil.
+	TrySend func(to Destination, records []*Record) bool
 }
 
 // Unknown stands for a figure that the broker does not give.
