@@ -24,6 +24,13 @@ fetch_conda() {
 	rm -rf conda/include conda/share/doc conda/share/man
 }
 
+export -f fetch_jars fetch_conda
+
+# quietly shows a command's output only if it fails.
+quietly() {
+	"$@" >"$work/log" 2>&1 || { tail -n 40 "$work/log" >&2; return 1; }
+}
+
 parent() {
 	sed -n "s|^FROM $repo/||p" "$1/Dockerfile"
 }
@@ -48,11 +55,11 @@ build() {
 
 	echo "building $repo/$name" >&2
 	cp -R "$name" "$work/$name"
-	(cd "$work/$name" && . ./fetch.sh)
+	(cd "$work/$name" && quietly bash -euo pipefail fetch.sh)
 	# Debian's Docker has no buildx, which BuildKit builds need.
-	DOCKER_BUILDKIT=0 docker build --quiet --force-rm --network none \
-		--label "ferry.inputs=$want" --tag "$repo/$name" "$work/$name" >"$work/log" 2>&1 ||
-		{ cat "$work/log" >&2; return 1; }
+	DOCKER_BUILDKIT=0 quietly docker build --force-rm --network none \
+		--label "ferry.inputs=$want" --tag "$repo/$name" "$work/$name"
+	quietly docker image prune --force --filter label=ferry.inputs
 	rm -rf "${work:?}/$name"
 }
 
