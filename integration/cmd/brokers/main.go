@@ -9,10 +9,14 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
+
+	tclog "github.com/testcontainers/testcontainers-go/log"
 
 	"github.com/ferry/ferry/integration/brokers"
 )
@@ -33,6 +37,7 @@ func run(verb string, names []string) error {
 	if err := os.Setenv("TESTCONTAINERS_RYUK_DISABLED", "true"); err != nil {
 		return err
 	}
+	tclog.SetDefault(log.New(io.Discard, "", 0)) // Its progress lines would bury the URLs.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
