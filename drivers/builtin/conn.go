@@ -27,7 +27,7 @@ func (b *Broker) connect(cfg *driver.Config, release func(context.Context) error
 }
 
 func (c *conn) Traits() driver.Traits {
-	return driver.Traits{Replay: true, Delete: true, MaxDelay: math.MaxInt64}
+	return driver.Traits{Replay: true, Delete: true, MaxDelay: math.MaxInt64, TrySend: c.trySend}
 }
 
 func (c *conn) Ping(ctx context.Context) error { return cmp.Or(ctx.Err(), c.broker.err()) }

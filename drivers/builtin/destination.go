@@ -1,8 +1,6 @@
 package builtin
 
 import (
-	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -88,48 +86,6 @@ func (d *destination) save(g *group) error {
 			batch.PutGroup(g.snapshot())
 		}
 	})
-}
-
-func (c *conn) Send(ctx context.Context, to driver.Destination, spec driver.Spec, records []*driver.Record) error {
-	if err := ctx.Err(); err != nil {
-		return driver.NotSent(err)
-	}
-	if to.Kind == driver.Reply {
-		c.home.reply(to.Name, records)
-		return nil
-	}
-	d := c.find(to)
-	if d == nil {
-		return errUndeclared(to.Name)
-	}
-	for _, r := range records {
-		if (r.Shard < 0 || int(r.Shard) >= d.shards()) && (r.Shard != driver.AnyShard || !d.shared) {
-			return invalid("%q has %d shards, and no place for a record of shard %d", d.name, d.shards(), r.Shard)
-		}
-	}
-	// Only a finished retry frees its original, so it must get past any limit.
-	urgent := spec.Owner != driver.Destination{}
-	if !d.inMemory() {
-		return c.broker.disk.send(ctx, d, records, urgent)
-	}
-	if !urgent {
-		if err := d.quota.await(ctx, d.name); err != nil {
-			return err
-		}
-	}
-	now := time.Now()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.deleted {
-		return errUndeclared(to.Name)
-	}
-	d.admit(records, now, d.holdInMemory)
-	d.reveal()
-	return nil
-}
-
-func errUndeclared(name string) error {
-	return driver.NotSent(fmt.Errorf("%q has been deleted, or was never declared", name))
 }
 
 // admit stages the records that are due, and passes the others to hold.

@@ -18,15 +18,17 @@ type quota struct {
 	freed event
 }
 
+func (q *quota) full() bool { return q.used.Load() >= q.limit }
+
 // await blocks while the quota is used up. It lets in a batch of any size once
 // there is room for a byte, so that none waits for ever.
 func (q *quota) await(ctx context.Context, name string) error {
-	if q.used.Load() < q.limit {
+	if !q.full() {
 		return nil
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for q.used.Load() >= q.limit {
+	for q.full() {
 		if err := ctx.Err(); err != nil {
 			return driver.NotSent(fmt.Errorf("%q is full (max_bytes=%d): %w", name, q.limit, err))
 		}

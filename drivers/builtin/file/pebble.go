@@ -1,0 +1,75 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+func (s *pebbleStore) pebbleOptions() *pebble.Options {
+	options := &pebble.Options{
+		FS:     s.fuse,
+		Logger: pebbleLogger{s.logger, s.fuse},
+		// Part of format 1: a later Pebble must not upgrade the files unasked.
+		FormatMajorVersion: pebble.FormatValueSeparation,
+
+		// Memory is mostly these: the cache, and up to three memtables.
+		CacheSize:                   32 << 20,
+		MemTableSize:                8 << 20,
+		MemTableStopWritesThreshold: 3,
+		MaxOpenFiles:                256,
+		// Lanes are read once and in order, so compaction is for space alone, and
+		// must not hold publishers up.
+		L0StopWritesThreshold: 1000,
+		// Without it, an idle broker would never give consumed space back.
+		FlushDelayDeleteRange: 5 * time.Second,
+
+		EventListener: &pebble.EventListener{
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				s.fuse.blow(fmt.Errorf("%w: %s: %w", ErrDamaged, info.Path, info.Details))
+			},
+			BackgroundError: func(err error) {
+				switch {
+				case errors.Is(err, pebble.ErrCancelledCompaction), errors.Is(err, pebble.ErrClosed):
+				case pebble.IsCorruptionError(err):
+					s.fuse.blow(fmt.Errorf("%w: %w", ErrDamaged, err))
+				default:
+					s.fuse.blow(fmt.Errorf("background work failed: %w", err))
+				}
+			},
+		},
+	}
+	options.Levels[0].BlockSize = chunkBytes / 2
+	options.Experimental.ReadSamplingMultiplier = -1
+	return options
+}
+
+// isSystemError tells trouble with the machine from trouble with the files.
+func isSystemError(err error) bool {
+	_, system := errors.AsType[syscall.Errno](err)
+	return system && !errors.Is(err, fs.ErrNotExist)
+}
+
+type pebbleLogger struct {
+	logger *slog.Logger
+	fuse   *fuse
+}
+
+func (l pebbleLogger) Infof(format string, args ...any) {
+	if l.logger.Enabled(context.Background(), slog.LevelDebug) {
+		l.logger.Debug("ferry: pebble", "detail", fmt.Sprintf(format, args...))
+	}
+}
+
+func (l pebbleLogger) Errorf(format string, args ...any) { l.Infof(format, args...) }
+
+// Fatalf can return, because whatever Pebble does next no longer reaches the disk.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.fuse.blow(fmt.Errorf("%w: Pebble gave up: %s", ErrDamaged, fmt.Sprintf(format, args...)))
+}
