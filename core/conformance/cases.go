@@ -1,0 +1,13 @@
+package conformance
+
+import "slices"
+
+// Cases returns the suite's own cases.
+func Cases() []Case {
+	return slices.Concat(
+		publishCases, fieldCases, limitCases,
+		sourceCases, memberCases, orderCases, retryCases, deadLetterCases, shutdownCases,
+		filterCases, timeCases, batchCases, dedupCases, middlewareCases, rpcCases,
+		faultCases, lifecycleCases, wireCases, setupCases, adminCases, capabilityCases,
+	)
+}

@@ -1,0 +1,139 @@
+package conformance
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/core"
+	"github.com/ferry/ferry/core/driver"
+)
+
+// shards is the number that cases use unless they need more, to spare the broker.
+const shards = 2
+
+func (s *suite) scratchNamespace() string {
+	return cmp.Or(s.config.Namespace, "verify") + "-" + strings.ToLower(rand.Text()[:8])
+}
+
+// withOptions sets URL options, given as "name=value".
+func withOptions(base string, options ...string) string {
+	address, query, _ := strings.Cut(base, "?")
+	values, _ := url.ParseQuery(query) // The target's URL has been parsed before.
+	for _, option := range options {
+		name, value, _ := strings.Cut(option, "=")
+		values.Set(name, value)
+	}
+	return address + "?" + values.Encode()
+}
+
+// URL is the target's, in the case's namespace, with options given as "name=value".
+func (t *T) URL(options ...string) string { return t.scratch(t.suite.URL, options...) }
+
+func (t *T) scratch(base string, options ...string) string {
+	return withOptions(withOptions(base, "namespace="+t.namespace,
+		"shards="+strconv.Itoa(shards), "max_body="+strconv.Itoa(core.DefaultMaxBody)), options...)
+}
+
+// Open opens a bus in the case's namespace, and closes it after the case.
+// Several of them stand for separate processes.
+func (t *T) Open(opts ...core.Option) *core.Bus { return t.openAt(t.URL(), opts...) }
+
+func (t *T) openAt(url string, opts ...core.Option) *core.Bus {
+	bus, err := t.dial(t.ctx, url, opts...)
+	t.Must(err)
+	t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), min(teardownTimeout, t.suite.Timeout))
+		defer cancel()
+		// Cases end with work in hand, so only a Close that hangs is a fault.
+		if err := bus.Close(ctx); err != nil && ctx.Err() != nil {
+			t.Errorf("Close after the case: %v", err)
+		}
+	})
+	return bus
+}
+
+func (t *T) dial(ctx context.Context, url string, opts ...core.Option) (*core.Bus, error) {
+	if config, err := driver.ParseURL(url); err == nil {
+		t.mu.Lock()
+		if !slices.Contains(t.used, config.Namespace) {
+			t.used = append(t.used, config.Namespace)
+		}
+		t.mu.Unlock()
+	}
+	return core.Open(ctx, url, slices.Concat([]core.Option{core.WithLogger(t.log.logger())}, t.suite.Options, opts)...)
+}
+
+// reach turns a wrong URL into one error, rather than one for each case.
+func (s *suite) reach(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, teardownTimeout)
+	defer cancel()
+	bus, err := core.Open(ctx, s.URL, append([]core.Option{core.WithLogger(slog.New(slog.DiscardHandler))}, s.Options...)...)
+	if err != nil {
+		return err
+	}
+	return bus.Close(ctx)
+}
+
+// sweep removes what the case created, and returns what may be left.
+func (t *T) sweep() []core.Object {
+	t.mu.Lock()
+	used := slices.Clone(t.used)
+	t.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), teardownTimeout)
+	defer cancel()
+	var left []core.Object
+	for _, namespace := range used {
+		left = append(left, t.sweepNamespace(ctx, namespace)...)
+	}
+	return left
+}
+
+func (t *T) sweepNamespace(ctx context.Context, namespace string) []core.Object {
+	everything := []core.Object{{Kind: "namespace", Name: namespace}}
+	bus, err := t.dial(ctx, t.URL("namespace="+namespace))
+	if err != nil {
+		return everything
+	}
+	defer bus.Close(ctx)
+	infos, err := bus.List(ctx)
+	if err != nil {
+		return everything
+	}
+	var kept []core.Resource
+	for _, info := range infos {
+		if !discard(ctx, bus, info.Resource) {
+			kept = append(kept, info.Resource)
+		}
+	}
+	left, err := bus.Plan(kept...)
+	if err != nil {
+		return everything
+	}
+	return left
+}
+
+// discard deletes r and reports whether it is gone. Failing that, it empties it.
+func discard(ctx context.Context, bus *core.Bus, r core.Resource) bool {
+	if !bus.Capabilities().Delete {
+		if source, ok := r.(core.Source); ok {
+			_ = bus.Purge(ctx, source) // It is listed as left either way.
+		}
+		return false
+	}
+	// A broker may take a moment to notice that the members have gone.
+	for range 10 {
+		if err := bus.Delete(ctx, r); !errors.Is(err, core.ErrInUse) {
+			return err == nil || errors.Is(err, core.ErrNotFound)
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	return false
+}
