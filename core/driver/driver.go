@@ -85,7 +85,8 @@ type Driver interface {
 	Seek(ctx context.Context, src Source, spec Spec, to Position) error
 
 	// Delete removes a queue or group that has no members, or a topic that has
-	// no groups. What is already gone is no error. It needs [Traits.Delete].
+	// no groups. What is already gone is no error. For the zero Source it removes
+	// what Objects lists for that, and only Close follows. It needs [Traits.Delete].
 	Delete(ctx context.Context, src Source, spec Spec) error
 
 	// Ping makes one round trip to the broker.

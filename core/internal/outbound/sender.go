@@ -1,0 +1,218 @@
+package outbound
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/ferry/ferry/core/driver"
+	"github.com/ferry/ferry/core/internal/retry"
+	"github.com/ferry/ferry/core/internal/topology"
+)
+
+// A batch takes whole jobs until it has this many bytes.
+const batchBytes = 4 << 20
+
+var errOvertaken = errors.New("ferry: not resent, because a later message with its key was stored")
+
+// A sender has one batch in flight at a time. That keeps order through resends,
+// and makes a batch of whatever arrived meanwhile, with no timer.
+type sender struct {
+	pool *Pool
+	to   driver.Destination
+
+	spec        driver.Spec
+	declared    bool
+	active      bool
+	jobs        []*Job
+	lastFailure error
+	// While a batch is in flight, waiting counts its jobs that are not over.
+	waiting int
+	cancel  context.CancelFunc
+}
+
+// A slot says whose record is at some index of a batch.
+type slot struct {
+	job   *Job
+	index int
+}
+
+func (s *sender) run() {
+	for failures := 0; ; {
+		ended, deadline, more := s.prune()
+		switch {
+		case !more:
+			return
+		case ended > 1:
+			// The callers that were just answered are about to call again.
+			// Letting them run first halves the round trips.
+			runtime.Gosched()
+		}
+		ctx, cancel := context.WithDeadline(s.pool.life, deadline)
+		if failures > 0 {
+			retry.Sleep(ctx, failures)
+		}
+		if failures++; ctx.Err() == nil && s.declare(ctx) && s.send(ctx, cancel) {
+			failures = 0
+		}
+		cancel()
+	}
+}
+
+// prune ends the jobs that need no more attempts, and returns their number and
+// the nearest deadline of the rest.
+func (s *sender) prune() (ended int, deadline time.Time, more bool) {
+	p := s.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now, aborted := time.Now(), context.Cause(p.life)
+	s.jobs = slices.DeleteFunc(s.jobs, func(j *Job) bool {
+		switch {
+		case j.over:
+			return true
+		case j.settled():
+		case aborted != nil:
+			j.giveUp(aborted, s.lastFailure)
+		case !now.Before(j.deadline):
+			j.giveUp(fmt.Errorf("not confirmed within publish_timeout (%v): %w", p.timeout, context.DeadlineExceeded), s.lastFailure)
+		default:
+			return false
+		}
+		j.end()
+		ended++
+		return true
+	})
+	if len(s.jobs) > 0 {
+		return ended, s.jobs[0].deadline, true
+	}
+	s.active = false
+	if s.to.Kind == driver.Reply {
+		delete(p.senders, s.to)
+	}
+	return ended, deadline, false
+}
+
+func (s *sender) declare(ctx context.Context) (ok bool) {
+	p := s.pool
+	p.mu.RLock()
+	declared := s.declared
+	p.mu.RUnlock()
+	if declared {
+		return true
+	}
+	spec, err := p.topology.Declare(ctx, driver.Source{Destination: s.to}, topology.Wish{})
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		s.spec, s.declared = spec, true
+		return true
+	}
+	if ctx.Err() == nil {
+		s.lastFailure = err
+	}
+	if retry.Final(err) {
+		for _, j := range s.jobs {
+			if !j.over {
+				j.giveUp(err, nil)
+			}
+		}
+	}
+	return false
+}
+
+// send makes one attempt, and reports whether nothing needs another.
+func (s *sender) send(ctx context.Context, cancel context.CancelFunc) (ok bool) {
+	p := s.pool
+	p.mu.Lock()
+	records, slots := s.gather()
+	spec := s.spec
+	s.cancel = cancel
+	p.mu.Unlock()
+	if len(records) == 0 {
+		return true
+	}
+
+	p.assignShards(&spec, records)
+	err := p.driver.Send(ctx, s.to, spec, records)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ok = s.record(records, slots, err)
+	if ok {
+		s.lastFailure = nil
+	} else if s.declared = false; ctx.Err() == nil {
+		s.lastFailure = err
+	}
+	return ok
+}
+
+func (s *sender) gather() (records []*driver.Record, slots []slot) {
+	s.waiting = 0
+	size := 0
+	records, slots = make([]*driver.Record, 0, len(s.jobs)), make([]slot, 0, len(s.jobs))
+	for _, j := range s.jobs {
+		if size >= batchBytes {
+			break
+		}
+		if j.over || j.settled() {
+			continue
+		}
+		j.sending = true
+		s.waiting++
+		records, slots = slices.Grow(records, len(j.Records)), slices.Grow(slots, len(j.Records))
+		for i, r := range j.Records {
+			if j.pending(i) {
+				records, slots = append(records, r), append(slots, slot{j, i})
+				size += r.Size()
+			}
+		}
+	}
+	return records, slots
+}
+
+func (s *sender) record(records []*driver.Record, slots []slot, err error) (allSettled bool) {
+	each, partial := errors.AsType[driver.SendErrors](err)
+	partial = partial && len(each) == len(records)
+	var storedKeys map[string]bool
+	if partial {
+		storedKeys = map[string]bool{}
+	}
+	allSettled = true
+	for n, at := range slices.Backward(slots) {
+		j, outcome, key := at.job, err, records[n].Key
+		if partial {
+			outcome = each[n]
+			storedKeys[key] = storedKeys[key] || outcome == nil && key != ""
+		}
+		j.sending = false
+		switch {
+		case j.over:
+		case err == nil && j.Results == nil:
+			j.stored = true
+		default:
+			j.note(at.index, outcome)
+			// Confirming it now would put it behind a message that was published after it.
+			if r := j.result(at.index); !r.settled && storedKeys[key] {
+				r.Err, r.settled = retry.Because(errOvertaken, r.Err), true
+			}
+			allSettled = allSettled && !j.pending(at.index)
+		}
+	}
+	return allSettled
+}
+
+// abandoned lets go of a job whose caller left, and stops a send that nobody
+// waits for any more.
+func (s *sender) abandoned(j *Job) {
+	if j.sending {
+		if s.waiting--; s.waiting == 0 {
+			s.cancel()
+		}
+	} else if i := slices.Index(s.jobs, j); i >= 0 {
+		s.jobs = slices.Delete(s.jobs, i, i+1)
+	}
+}
