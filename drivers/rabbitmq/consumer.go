@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -40,6 +41,8 @@ type consumer struct {
 	rabbit  *rabbit
 	ch      *channel
 	queue   string
+	durable bool
+	acked   bool // read once Acks is closed
 	census  bool // see isCensus
 	fetched chan driver.Delivery
 	closing atomic.Bool
@@ -52,6 +55,7 @@ func (c *consumer) start(deliveries <-chan amqp.Delivery, window int, lose func(
 	c.stopped = make(chan struct{})
 	var ledger ledger
 	c.Acks = queuekit.NewAcks(queuekit.AckBatch(min(window, math.MaxUint16)), func(tags []uint64) {
+		c.acked = true
 		c.ch.conn.socket.cork()
 		defer c.ch.conn.socket.uncork()
 		// An ack fails only on a closed channel, which ends the deliveries.
@@ -86,22 +90,40 @@ func (c *consumer) Close(ctx context.Context) error {
 	c.closing.Store(true)
 	close(c.stopped)
 	c.Acks.Close()
-	if c.census {
-		return c.rabbit.release(ctx, c.ch, c.queue)
+	err := c.rabbit.release(ctx, c.ch, c.queue, c.acked && c.durable, c.census)
+	if timedOut(err) {
+		return fmt.Errorf("%w: %w", queuekit.ErrClaimLost, err)
 	}
-	return c.ch.conn.await(ctx, c.ch.Close)
+	return err
 }
 
-// release closes a consumer's channel, and waits until the queue has noticed.
-// A quorum queue does so a moment later, and until then would show a consumer
-// that is gone and hide the messages that it held.
-func (r *rabbit) release(ctx context.Context, ch *channel, queue string) error {
+// confirmAcks makes two round trips through the queue. The broker's channel holds
+// acks back while a quorum queue is busy, and drops them if it is closed meanwhile.
+func confirmAcks(ch *channel, queue string) error {
+	const tag = "ferry-leaving"
+	if err := ch.Qos(1, 0, false); err != nil {
+		return err
+	}
+	if _, err := ch.Consume(queue, tag, false, false, false, false, nil); err != nil {
+		return err
+	}
+	return ch.Cancel(tag, false)
+}
+
+// release closes a consumer's channel. With watch, it waits until the queue has
+// noticed: a quorum queue does so a moment later, and until then would show a
+// consumer that is gone and hide the messages that it held.
+func (r *rabbit) release(ctx context.Context, ch *channel, queue string, acked, watch bool) error {
 	var before amqp.Queue
 	if err := ch.conn.await(ctx, func() (err error) {
-		defer ch.Close()
-		before, err = statOn(ch.Channel, queue)
-		return ch.blame(err)
-	}); err != nil {
+		if acked {
+			err = confirmAcks(ch, queue)
+		}
+		if watch && err == nil {
+			before, err = statOn(ch.Channel, queue)
+		}
+		return cmp.Or(ch.blame(err), ch.Close())
+	}); err != nil || !watch {
 		return err
 	}
 	pollUntil(ctx, func() bool {

@@ -45,7 +45,7 @@ func (l *link) ReplyAddress() string { return l.inbox }
 
 func (l *link) Open(ctx context.Context, shard int, lose func(error)) (queuekit.Consumer, error) {
 	src := l.req.Source
-	c := &consumer{rabbit: l.rabbit, census: isCensus(src, l.req.Spec, shard)}
+	c := &consumer{rabbit: l.rabbit, durable: src.Durable(), census: isCensus(src, l.req.Spec, shard)}
 	prepare := func(*channel) error { return nil }
 	switch {
 	case src.Durable():

@@ -76,7 +76,7 @@ func (r *rabbit) borrow(ctx context.Context, queue string, count int, visit func
 		return err
 	}
 	defer func() {
-		if failure := r.release(ctx, ch, queue); failure != nil && (err == nil || errors.Is(err, errSeenEnough)) {
+		if failure := r.release(ctx, ch, queue, false, true); failure != nil && (err == nil || errors.Is(err, errSeenEnough)) {
 			err = failure
 		}
 	}()
