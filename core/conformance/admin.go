@@ -28,10 +28,11 @@ func (t *T) listed(bus *core.Bus) (names []string) {
 }
 
 func (t *T) redrive(bus *core.Bus, origin core.Source, ids ...string) int {
-	n, err := bus.Redrive(t.ctx, origin, ids...)
-	if err != nil {
-		t.Fatalf("Redrive: %v", err)
-	}
+	var n int
+	t.idle("Redrive", func() (err error) {
+		n, err = bus.Redrive(t.ctx, origin, ids...)
+		return err
+	})
 	return n
 }
 
@@ -140,7 +141,9 @@ func redriveByIDAndAll(t *T) {
 	t.sameMessages(t.peek(bus, core.DeadLetters(billing)), msgs)
 	mended.open()
 
-	equal(t, "redriven by ID", t.redrive(bus, billing, ids[1], ids[2], "no such ID"), 2)
+	_, err := bus.Redrive(t.ctx, billing, ids[0], "no such ID")
+	t.is("Redrive of an ID that is not there", err, core.ErrNotFound)
+	equal(t, "redriven by ID", t.redrive(bus, billing, ids[1], ids[2]), 2)
 	w.exactly(ids[1], ids[2])
 	t.sameIDs("still dead", idsOf(t.peek(bus, core.DeadLetters(billing))), []string{ids[0], ids[3]})
 	equal(t, "redriven in all", t.redrive(bus, billing), 2)

@@ -8,6 +8,6 @@ func Cases() []Case {
 		publishCases, fieldCases, limitCases,
 		sourceCases, memberCases, orderCases, retryCases, deadLetterCases, shutdownCases,
 		filterCases, timeCases, batchCases, dedupCases, middlewareCases, rpcCases,
-		faultCases, lifecycleCases, wireCases, setupCases, adminCases, capabilityCases,
+		faultCases, lifecycleCases, wireCases, configCases, topologyCases, adminCases, capabilityCases,
 	)
 }

@@ -101,3 +101,24 @@ func TestBadTargets(t *testing.T) {
 		}
 	}
 }
+
+// Some cases open buses outside their scratch namespace. The sweep must not follow them.
+func TestSweepSparesOtherNamespaces(t *testing.T) {
+	for _, url := range []string{"mem://precious", "mem://precious?namespace=mine"} {
+		bus, err := core.Open(t.Context(), url)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer bus.Close(t.Context())
+		if err := bus.Publish(t.Context(), core.Queue("jobs"), &core.Message{}); err != nil {
+			t.Fatal(err)
+		}
+		report, err := conformance.Run(t.Context(), conformance.Target{URL: url}, conformance.RunOptions{Match: regexp.MustCompile("^(topology|config)/")})
+		if err != nil || len(report.With(conformance.Failed)) > 0 {
+			t.Fatalf("failed: %+v, error %v", report.With(conformance.Failed), err)
+		}
+		if kept, err := bus.Peek(t.Context(), "jobs", 10); err != nil || len(kept) != 1 {
+			t.Errorf("%s: %d messages are left, error %v", url, len(kept), err)
+		}
+	}
+}

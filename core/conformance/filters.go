@@ -38,7 +38,6 @@ func filterBySubject(t *T) {
 	for _, w := range watchers {
 		w.sentinel.Subject = "us"
 		w.exactly(wanted...)
-		w.stop()
 	}
 	// What the filter passed over is gone.
 	t.awaitCount("backlog", 0, func() core.Count { return t.inspect(bus, billing).Backlog })

@@ -61,7 +61,8 @@ func (t *T) openAt(url string, opts ...core.Option) *core.Bus {
 }
 
 func (t *T) dial(ctx context.Context, url string, opts ...core.Option) (*core.Bus, error) {
-	if config, err := driver.ParseURL(url); err == nil {
+	// What is noted here is emptied later, so it must be the case's own.
+	if config, err := driver.ParseURL(url); err == nil && strings.HasPrefix(config.Namespace, t.namespace) {
 		t.mu.Lock()
 		if !slices.Contains(t.used, config.Namespace) {
 			t.used = append(t.used, config.Namespace)
@@ -85,11 +86,10 @@ func (s *suite) reach(ctx context.Context) error {
 // sweep removes what the case created, and returns what may be left.
 func (t *T) sweep() []core.Object {
 	t.mu.Lock()
-	used := slices.Clone(t.used)
+	used, left := slices.Clone(t.used), t.left.all()
 	t.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), teardownTimeout)
 	defer cancel()
-	var left []core.Object
 	for _, namespace := range used {
 		left = append(left, t.sweepNamespace(ctx, namespace)...)
 	}

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/ferry/ferry/core"
 )
 
 const (
@@ -29,6 +31,7 @@ type T struct {
 	namespace string
 	log       logBuffer
 	workers   sync.WaitGroup
+	left      list[core.Object] // outside its namespaces
 
 	mu       sync.Mutex
 	failures []string
