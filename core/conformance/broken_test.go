@@ -96,21 +96,23 @@ var brokenDrivers = []struct {
 	cases []string
 	// symptom is in each case's failure, so that no other cause can stand in.
 	symptom string
+	// timeout is short where a loss shows by running out of time.
+	timeout time.Duration
 }{
 	{"loses", tamper(func(rs []*driver.Record) []*driver.Record {
 		return slices.DeleteFunc(rs, func(r *driver.Record) bool { return strings.HasSuffix(r.ID, "0007") })
-	}), []string{"publish/confirmed-means-stored", "sources/each-group-gets-each-once"}, "0007"},
+	}), []string{"publish/confirmed-means-stored", "sources/each-group-gets-each-once"}, "0007", 5 * time.Second},
 
 	{"duplicates", tamper(func(rs []*driver.Record) []*driver.Record { return append(rs, rs[0]) }),
-		[]string{"sources/each-group-gets-each-once", "sources/queue-keeps-from-first-publish"}, "repeated"},
+		[]string{"sources/each-group-gets-each-once", "sources/queue-keeps-from-first-publish"}, "repeated", 0},
 
 	{"reorders", tamper(func(rs []*driver.Record) []*driver.Record {
 		slices.Reverse(rs)
 		return rs
-	}), []string{"order/one-key-behind-a-slow-handler", "order/through-retries"}, "came after"},
+	}), []string{"order/one-key-behind-a-slow-handler", "order/through-retries"}, "came after", 0},
 
 	{"confirms early", func(d driver.Driver) driver.Driver { return &hasty{Driver: d} },
-		[]string{"publish/confirmed-means-stored"}, "missing"},
+		[]string{"publish/confirmed-means-stored"}, "missing", 0},
 
 	{"drops headers", tamper(func(rs []*driver.Record) []*driver.Record {
 		for i, r := range rs {
@@ -119,22 +121,22 @@ var brokenDrivers = []struct {
 			rs[i] = &changed
 		}
 		return rs
-	}), []string{"fields/byte-for-byte"}, `header "empty"`},
+	}), []string{"fields/byte-for-byte"}, `header "empty"`, 0},
 
 	{"forgets acks", refeed(func(f driver.Feed) driver.Feed { return ackless{f} }),
-		[]string{"window/acks-in-any-order", "shutdown/router-waits-for-handlers"}, "repeated"},
+		[]string{"window/acks-in-any-order", "shutdown/router-waits-for-handlers"}, "repeated", 0},
 
 	{"acks on receipt", refeed(func(f driver.Feed) driver.Feed { return autoAck{ackless{f}} }),
-		[]string{"sources/only-an-ack-removes", "order/later-ack-keeps-earlier-message"}, "has not handled"},
+		[]string{"sources/only-an-ack-removes", "order/later-ack-keeps-earlier-message"}, "has not handled", 5 * time.Second},
 }
 
 func TestBrokenDriversAreCaught(t *testing.T) {
 	var all sync.WaitGroup
 	for _, broken := range brokenDrivers {
-		// Not t.Parallel, since they only wait: a loss shows as a timeout.
+		// Not t.Parallel, which would run only GOMAXPROCS of these waits at once.
 		all.Go(func() {
 			t.Run(broken.name, func(t *testing.T) {
-				target := conformance.Target{URL: "mem://broken", Timeout: 5 * time.Second, Options: []core.Option{core.WithDriverWrapper(broken.wrap)}}
+				target := conformance.Target{URL: "mem://broken", Timeout: broken.timeout, Options: []core.Option{core.WithDriverWrapper(broken.wrap)}}
 				report, err := conformance.Run(t.Context(), target, conformance.RunOptions{Match: regexp.MustCompile(strings.Join(broken.cases, "|"))})
 				if err != nil || len(report.Results) != len(broken.cases) {
 					t.Fatalf("ran %d cases, error %v", len(report.Results), err)
@@ -148,4 +150,24 @@ func TestBrokenDriversAreCaught(t *testing.T) {
 		})
 	}
 	all.Wait()
+}
+
+// limited declares no capabilities.
+type limited struct{ driver.Driver }
+
+func (d limited) Traits() driver.Traits { return driver.Traits{MaxDelay: d.Driver.Traits().MaxDelay} }
+
+func TestBackendWithoutCapabilities(t *testing.T) {
+	wrap := core.WithDriverWrapper(func(d driver.Driver) driver.Driver { return limited{d} })
+	report, err := conformance.Run(t.Context(), conformance.Target{URL: "mem://limited", Parallel: 16, Options: []core.Option{wrap}},
+		conformance.RunOptions{Match: regexp.MustCompile("^capability/")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range report.With(conformance.Failed) {
+		t.Errorf("%s: %q\n%s", r.Case, r.Details, r.Log)
+	}
+	if !slices.ContainsFunc(report.Left(), func(o core.Object) bool { return o.Kind == "queue" && strings.Contains(o.Name, "jobs") }) {
+		t.Errorf("the queue that could not be deleted is not among %v", report.Left())
+	}
 }

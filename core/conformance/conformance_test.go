@@ -84,6 +84,9 @@ func TestInterruptedRunCleansUp(t *testing.T) {
 	if err == nil || len(report.With(conformance.NotRun)) != 2 {
 		t.Errorf("got %+v and error %v, want two cases not run and an error", report, err)
 	}
+	if left := report.Left(); len(left) > 0 {
+		t.Errorf("listed as left: %v", left)
+	}
 	bus, err := core.Open(t.Context(), url)
 	if err != nil {
 		t.Fatal(err)

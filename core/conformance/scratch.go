@@ -69,7 +69,11 @@ func (t *T) dial(ctx context.Context, url string, opts ...core.Option) (*core.Bu
 		}
 		t.mu.Unlock()
 	}
-	return core.Open(ctx, url, slices.Concat([]core.Option{core.WithLogger(t.log.logger())}, t.suite.Options, opts)...)
+	return core.Open(ctx, url, append(t.options(), opts...)...)
+}
+
+func (t *T) options() []core.Option {
+	return append([]core.Option{core.WithLogger(t.log.logger())}, t.suite.Options...)
 }
 
 // reach turns a wrong URL into one error, rather than one for each case.
@@ -97,43 +101,37 @@ func (t *T) sweep() []core.Object {
 }
 
 func (t *T) sweepNamespace(ctx context.Context, namespace string) []core.Object {
-	everything := []core.Object{{Kind: "namespace", Name: namespace}}
-	bus, err := t.dial(ctx, t.URL("namespace="+namespace))
-	if err != nil {
-		return everything
+	url := t.URL("namespace=" + namespace)
+	err := core.DeleteNamespace(ctx, url, t.options()...)
+	// A broker may take a moment to notice that the members have gone.
+	for tries := 0; errors.Is(err, core.ErrInUse) && tries < 10; tries++ {
+		time.Sleep(100 * time.Millisecond)
+		err = core.DeleteNamespace(ctx, url, t.options()...)
 	}
-	defer bus.Close(ctx)
-	infos, err := bus.List(ctx)
-	if err != nil {
-		return everything
+	if err == nil {
+		return nil
 	}
-	var kept []core.Resource
-	for _, info := range infos {
-		if !discard(ctx, bus, info.Resource) {
-			kept = append(kept, info.Resource)
-		}
+	if left := t.purgeNamespace(ctx, url); len(left) > 0 {
+		return left
 	}
-	left, err := bus.Plan(kept...)
-	if err != nil {
-		return everything
-	}
-	return left
+	return []core.Object{{Kind: "namespace", Name: namespace}}
 }
 
-// discard deletes r and reports whether it is gone. Failing that, it empties it.
-func discard(ctx context.Context, bus *core.Bus, r core.Resource) bool {
-	if !bus.Capabilities().Delete {
-		if source, ok := r.(core.Source); ok {
+// purgeNamespace empties what cannot be deleted, and returns its objects if it can tell.
+func (t *T) purgeNamespace(ctx context.Context, url string) []core.Object {
+	bus, err := core.Open(ctx, url, t.options()...)
+	if err != nil {
+		return nil
+	}
+	defer bus.Close(ctx)
+	infos, _ := bus.List(ctx) // With none, the caller lists the whole namespace.
+	var resources []core.Resource
+	for _, info := range infos {
+		resources = append(resources, info.Resource)
+		if source, ok := info.Resource.(core.Source); ok {
 			_ = bus.Purge(ctx, source) // It is listed as left either way.
 		}
-		return false
 	}
-	// A broker may take a moment to notice that the members have gone.
-	for range 10 {
-		if err := bus.Delete(ctx, r); !errors.Is(err, core.ErrInUse) {
-			return err == nil || errors.Is(err, core.ErrNotFound)
-		}
-		time.Sleep(100 * time.Millisecond)
-	}
-	return false
+	objects, _ := bus.Plan(resources...)
+	return objects
 }
