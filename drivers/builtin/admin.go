@@ -164,6 +164,9 @@ func (c *conn) Purge(ctx context.Context, src driver.Source, _ driver.Spec) erro
 }
 
 func (c *conn) Delete(ctx context.Context, src driver.Source, _ driver.Spec) error {
+	if src == (driver.Source{}) {
+		return c.broker.exclusive(ctx, c.deleteCatalog)
+	}
 	return c.broker.exclusive(ctx, func() error {
 		d, g, err := c.lockUnused(src)
 		if errors.Is(err, driver.ErrNotFound) {

@@ -46,6 +46,19 @@ func (c *conn) AppendCatalog(ctx context.Context, entry []byte) error {
 	})
 }
 
+func (c *conn) deleteCatalog() error {
+	catalog := &c.home.catalog
+	catalog.mu.Lock()
+	count := len(catalog.entries)
+	catalog.entries = nil
+	catalog.mu.Unlock()
+	return c.broker.persist(func(batch store.Batch) {
+		for index := range count {
+			batch.DeleteCatalogEntry(c.home.name, index)
+		}
+	})
+}
+
 func (c *conn) ReadCatalog(ctx context.Context, beyond int) ([][]byte, error) {
 	catalog := &c.home.catalog
 	catalog.mu.Lock()

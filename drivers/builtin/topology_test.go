@@ -102,6 +102,19 @@ func TestCatalog(t *testing.T) {
 	})
 }
 
+func TestDeletingTheCatalog(t *testing.T) {
+	onBoth(t, func(t *testing.T, url string) {
+		c := bt.Open(t, url)
+		bt.Must(t, c.AppendCatalog(t.Context(), []byte("a")))
+		bt.Must(t, c.AppendCatalog(t.Context(), []byte("b")))
+		bt.Must(t, c.Delete(t.Context(), driver.Source{}, driver.Spec{}))
+		bt.Must(t, c.AppendCatalog(t.Context(), []byte("c")))
+		bt.Must(t, c.Shut())
+		entries, err := bt.Open(t, url).ReadCatalog(t.Context(), -1)
+		equal(t, "entries", fmt.Sprintf("%s %v", entries, err), "[c] <nil>")
+	})
+}
+
 func TestOptions(t *testing.T) {
 	onBoth(t, func(t *testing.T, url string) {
 		bt.Open(t, url+"retention=5m")

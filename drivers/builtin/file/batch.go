@@ -70,7 +70,11 @@ func (b *batch) DeleteGroup(destination uint64, name string) {
 }
 
 func (b *batch) PutCatalogEntry(e store.CatalogEntry) {
-	b.setState(catalogKey(e), appendCatalogEntry(b.buffer(), e))
+	b.setState(catalogKey(e.Namespace, e.Index), appendCatalogEntry(b.buffer(), e))
+}
+
+func (b *batch) DeleteCatalogEntry(namespace string, index int) {
+	b.deleteState(catalogKey(namespace, index))
 }
 
 func (b *batch) Append(lane store.Lane, first uint64, entries []store.Entry) {

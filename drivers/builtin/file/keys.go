@@ -30,8 +30,8 @@ func keyOf(tag byte, destination uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(make([]byte, 0, longestFixedKey), tag), destination)
 }
 
-func catalogKey(e store.CatalogEntry) []byte {
-	return binary.BigEndian.AppendUint64(appendText([]byte{catalogTag}, e.Namespace), uint64(e.Index))
+func catalogKey(namespace string, index int) []byte {
+	return binary.BigEndian.AppendUint64(appendText([]byte{catalogTag}, namespace), uint64(index))
 }
 
 func groupKey(destination uint64, name string) []byte {

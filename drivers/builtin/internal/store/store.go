@@ -43,6 +43,7 @@ type Batch interface {
 	PutGroup(Group)
 	DeleteGroup(destination uint64, name string)
 	PutCatalogEntry(CatalogEntry)
+	DeleteCatalogEntry(namespace string, index int)
 	// Append stores entries at consecutive offsets.
 	Append(lane Lane, first uint64, entries []Entry)
 	// Trim removes the records below gone.End, but for the sorted offsets of
