@@ -133,6 +133,9 @@ func (c *client) Seek(ctx context.Context, src driver.Source, spec driver.Spec, 
 }
 
 func (c *client) Delete(ctx context.Context, src driver.Source, _ driver.Spec) error {
+	if src == (driver.Source{}) {
+		return c.deleteNamespace(ctx)
+	}
 	topic, err := c.resolve(ctx, src.Destination)
 	if err != nil {
 		return err
@@ -153,6 +156,15 @@ func (c *client) Delete(ctx context.Context, src driver.Source, _ driver.Spec) e
 	}
 	c.names.resolved.Delete(src.Destination)
 	return c.deleteTopic(ctx, topic)
+}
+
+func (c *client) deleteNamespace(ctx context.Context) error {
+	for _, topic := range []string{c.names.replies, c.names.catalog} {
+		if err := c.deleteTopic(ctx, topic); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // deleteGroup removes only its offsets in topic from a group that may read others too.
