@@ -2,16 +2,19 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/ferry/ferry/core"
+	"github.com/ferry/ferry/middleware/dedup"
 )
 
 var batchCases = []Case{
 	newCase("batch/up-to-a-size-or-a-wait", batchUpToASizeOrAWait, 21),
 	newCase("batch/fails-single-messages", batchFailsSingleMessages, 9, 11, 12, 21),
 	newCase("batch/error-or-panic-fails-all", batchErrorFailsAll, 11, 21),
+	newCase("batch/middleware-sees-each-message", batchMiddlewareSeesEachMessage, 21, 22),
 	newCase("batch/shutdown-waits", batchShutdownWaits, 15, 21),
 }
 
@@ -94,6 +97,22 @@ func batchErrorFailsAll(t *T) {
 	for _, c := range w.successes() {
 		t.check(c.Attempt >= 3, "%q was handled at attempt %d", c.ID, c.Attempt)
 	}
+}
+
+func batchMiddlewareSeesEachMessage(t *T) {
+	bus, msgs := t.Open(), series("m", 10, mixed()...)
+	t.publish(bus, jobs, slices.Concat(msgs, msgs)...)
+	w, router := t.newWatcher(bus, jobs), core.NewRouter(bus)
+	router.Use(t.deduplicate(dedup.NewMemoryStore())...)
+	each := w.record(router, nil)
+	router.HandleBatch(jobs, func(ctx context.Context, batch []*core.Message) (err error) {
+		for _, m := range batch {
+			err = errors.Join(err, each(ctx, m))
+		}
+		return err
+	}, core.BatchLimit(8, 10*time.Millisecond))
+	t.Must(router.Start(t.ctx))
+	w.exactly(idsOf(msgs)...)
 }
 
 func batchShutdownWaits(t *T) {

@@ -13,7 +13,10 @@ var retryCases = []Case{
 	newCase("retry/failed-once-comes-back-once", failedOnceComesBackOnce, 6, 11),
 	newCase("retry/backoff-doubles", backoffDoubles, 11),
 	newCase("retry/panic-is-a-failure", panicIsAFailure, 11),
-	newCase("retry/rate-stays-bounded", rateStaysBounded, 11),
+	newCase("retry/default-rate-stays-bounded", func(t *T) { rateStaysBounded(t, core.Backoff{}, 1) }, 11),
+	newCase("retry/fixed-rate-stays-bounded", func(t *T) {
+		rateStaysBounded(t, core.Backoff{Attempts: core.Forever, Initial: 200 * time.Millisecond, Max: 200 * time.Millisecond}, 4)
+	}, 11),
 	newCase("retry/no-key-waits-on-the-broker", noKeyWaitsOnTheBroker, 11),
 	newCase("retry/key-holds-up-only-itself", keyHoldsUpOnlyItself, 11),
 	newCase("retry/postpone-spends-no-attempt", postponeSpendsNoAttempt, 11),
@@ -75,16 +78,17 @@ func panicIsAFailure(t *T) {
 	w.attempts("keyed", 1, 2)
 }
 
-func rateStaysBounded(t *T) {
-	const delay = 200 * time.Millisecond
+// It watches that many retries before a reconnect, and as many after.
+func rateStaysBounded(t *T, backoff core.Backoff, retries int) {
+	delay := backoff.WithDefaults().Initial
 	var e evictor
 	bus := t.Open(e.option())
-	w := t.watch(bus, jobs, fail, core.Redelivery(core.Backoff{Attempts: core.Forever, Initial: delay, Max: delay}))
+	w := t.watch(bus, jobs, fail, core.Redelivery(backoff))
 	t.publish(bus, jobs, pair()...)
-	w.awaitCalls("free", 3)
+	w.awaitCalls("free", 1+retries)
 	e.evict()
 	for _, m := range pair() {
-		calls := w.awaitCalls(m.ID, len(w.of(m.ID))+5)
+		calls := w.awaitCalls(m.ID, 1+2*retries)
 		// The reconnect may cost one early call, and leave a second copy circling.
 		most := 2 * (2 + int(calls[len(calls)-1].start.Sub(calls[0].start)/jittered(delay)))
 		t.check(len(calls) <= most, "%q had %d calls in a time that allows %d", m.ID, len(calls), most)

@@ -10,6 +10,7 @@ import (
 var shutdownCases = []Case{
 	newCase("shutdown/router-waits-for-handlers", func(t *T) { waitsForHandlers(t, false) }, 15),
 	newCase("shutdown/bus-waits-for-handlers", func(t *T) { waitsForHandlers(t, true) }, 15, 28),
+	newCase("shutdown/run-stops-intake-and-drains", runStopsIntakeAndDrains, 15),
 	newCase("shutdown/deadline-spends-no-attempt", deadlineSpendsNoAttempt, 15, 26),
 	newCase("shutdown/under-load-repeats-nothing", underLoadRepeatsNothing, 6, 9, 15),
 	newCase("shutdown/unsubscribe-with-a-backlog", unsubscribeWithABacklog, 8, 15),
@@ -41,6 +42,26 @@ func waitsForHandlers(t *T, wholeBus bool) {
 	next := t.Open()
 	t.holds(next, jobs)
 	t.sameIDs("published during the shutdown", idsOf(t.peek(next, results)), []string{"result"})
+}
+
+func runStopsIntakeAndDrains(t *T) {
+	bus, g, backlog := t.Open(), t.gate(), series("m", 200, "k")
+	t.publish(bus, jobs, backlog...)
+	w, router := t.newWatcher(bus, jobs), core.NewRouter(bus)
+	router.Handle(jobs, w.record(router, func(ctx context.Context, m *core.Message) error {
+		time.Sleep(10 * time.Millisecond)
+		return g.hold(ctx, m)
+	}), core.Prefetch(8))
+	running, stop := context.WithCancel(t.ctx)
+	returned := t.Go(func() { t.Must(router.Run(running)) })
+	w.awaitCalls("m0000", 1)
+	stop()
+	time.AfterFunc(200*time.Millisecond, g.open)
+	returned()
+
+	done := w.handled()
+	t.check(len(done) > 0 && len(done) < len(backlog), "Run finished %d of a backlog of %d after its context ended", len(done), len(backlog))
+	t.holds(bus, jobs, without(idsOf(backlog), done)...)
 }
 
 func deadlineSpendsNoAttempt(t *T) {
