@@ -12,6 +12,8 @@ import (
 	"github.com/ferry/ferry/core"
 )
 
+var errNoResult = errors.New("the handler ended its goroutine")
+
 // CircuitBreaker stops calling a handler that keeps failing. While the circuit is
 // open, messages are postponed until it may close, and spend no attempts. All the
 // handlers that the result wraps share one circuit.
@@ -48,8 +50,10 @@ func CircuitBreaker(settings gobreaker.Settings) core.Middleware {
 			if err != nil {
 				return fmt.Errorf("%w: %w", err, core.Postpone(max(time.Until(*openUntil.Load()), minWait)))
 			}
+			// A trial that never reported would leave the circuit half open for good.
+			err = errNoResult
+			defer func() { done(err) }()
 			err = next(ctx, m)
-			done(err)
 			return err
 		}
 	}

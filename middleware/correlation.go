@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/ferry/ferry/core"
@@ -12,8 +11,12 @@ import (
 func Correlation() core.Middleware {
 	return func(next core.Handler) core.Handler {
 		return func(ctx context.Context, m *core.Message) error {
+			id := m.CorrelationID
+			if id == "" {
+				id = m.ID
+			}
 			// A plain client may exceed the limit, which would fail every publish.
-			if id := cmp.Or(m.CorrelationID, m.ID); id != "" && len(id) <= core.MaxFieldSize {
+			if id != "" && len(id) <= core.MaxFieldSize {
 				ctx = core.WithCorrelationID(ctx, id)
 			}
 			return next(ctx, m)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"reflect"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -155,6 +156,22 @@ func TestPermanentErrorsLeaveTheCircuitClosed(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 	}
+}
+
+func TestATrialThatEndsItsGoroutineReopensTheCircuit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		breaker := middleware.CircuitBreaker(gobreaker.Settings{ReadyToTrip: func(gobreaker.Counts) bool { return true }})
+		exit := breaker(func(context.Context, *core.Message) error { runtime.Goexit(); return nil })
+		for range 2 {
+			go func() { _ = exit(t.Context(), &core.Message{}) }()
+			synctest.Wait()
+			if err := breaker(succeed)(t.Context(), &core.Message{}); !errors.Is(err, gobreaker.ErrOpenState) {
+				t.Errorf("got %v", err)
+			}
+			time.Sleep(2 * time.Minute)
+		}
+		must(t, breaker(succeed)(t.Context(), &core.Message{}))
+	})
 }
 
 func TestAnOpenCircuitSpendsNoAttempts(t *testing.T) {

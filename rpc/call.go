@@ -59,8 +59,6 @@ func (c *Client) Gather(ctx context.Context, to core.Destination, req *core.Mess
 			yield(nil, call.err)
 		case !errors.Is(err, context.DeadlineExceeded):
 			yield(nil, fmt.Errorf("rpc: %w", err))
-		case !call.heard:
-			yield(nil, fmt.Errorf("rpc: the broker did not confirm the request: %w", err))
 		}
 	}
 }
@@ -73,8 +71,7 @@ type call struct {
 	cancel            context.CancelFunc
 
 	// The client's mutex guards these. They do not change after end.
-	ended    bool
-	heard    bool // the request is known to have reached the broker
+	sent     bool
 	reply    *core.Message
 	gathered *gathered // nil unless every reply is wanted
 	err      error
@@ -90,11 +87,11 @@ func (k *call) start(ctx context.Context, to core.Destination, req *core.Message
 	if req == nil {
 		return fmt.Errorf("rpc: %w request: it is nil", core.ErrInvalid)
 	}
-	k.id, k.correlationID = core.NewID(), cmp.Or(req.CorrelationID, core.CorrelationIDFrom(ctx))
+	c := k.client
+	k.id, k.correlationID = c.newCallID(), cmp.Or(req.CorrelationID, core.CorrelationIDFrom(ctx))
 	if len(k.correlationID) > core.MaxFieldSize {
 		return fmt.Errorf("rpc: %w: the correlation ID has %d bytes, and the limit is %d", core.ErrTooLarge, len(k.correlationID), core.MaxFieldSize)
 	}
-	c := k.client
 	deadline, inherited := ctx.Deadline()
 	if !inherited {
 		deadline = time.Now().Add(c.timeout)
@@ -113,11 +110,15 @@ func (k *call) start(ctx context.Context, to core.Destination, req *core.Message
 	c.calls[k.id] = k
 	c.mu.Unlock()
 	if err == nil {
-		// The reply may come before the confirmation, which then need not be awaited.
-		err = c.bus.PublishCallback(k.ctx, to, k.confirmed, k.request(req, deadline))
+		err = c.bus.Publish(k.ctx, to, k.request(req, deadline))
 	}
-	if err != nil {
-		k.end()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	k.sent = true
+	if err != nil || k.reply != nil {
+		delete(c.calls, k.id)
+		k.cancel()
 	}
 	if err != nil && k.reply == nil {
 		return cmp.Or(k.err, err)
@@ -138,26 +139,14 @@ func (k *call) request(req *core.Message, deadline time.Time) *core.Message {
 	return &m
 }
 
-func (k *call) confirmed(err error) {
-	if err == nil && k.gathered == nil {
-		return
-	}
-	k.client.mu.Lock()
-	defer k.client.mu.Unlock()
-	if err != nil {
-		k.fail(fmt.Errorf("rpc: sending the request: %w", err))
-	} else if !k.ended {
-		k.heard = true
-	}
-}
-
 // accept is called with the client's mutex held.
 func (k *call) accept(reply *core.Message) {
-	k.heard = true
 	switch g := k.gathered; {
 	case g == nil:
-		k.reply = cmp.Or(k.reply, reply)
-		k.cancel()
+		// A reply may overtake the confirmation, and must not abort that publish.
+		if k.reply = cmp.Or(k.reply, reply); k.sent {
+			k.cancel()
+		}
 	case reply.ID == "" || !g.seen[reply.ID]:
 		g.seen[reply.ID] = true
 		g.replies = append(g.replies, reply)
@@ -170,7 +159,7 @@ func (k *call) accept(reply *core.Message) {
 
 // fail is called with the client's mutex held.
 func (k *call) fail(err error) {
-	if !k.ended && k.ctx.Err() == nil {
+	if k.ctx.Err() == nil {
 		k.err = err
 		k.cancel()
 	}
@@ -186,7 +175,6 @@ func (k *call) takeGathered() []*core.Message {
 
 func (k *call) end() {
 	k.client.mu.Lock()
-	k.ended = true
 	delete(k.client.calls, k.id)
 	k.client.mu.Unlock()
 	k.cancel()

@@ -8,7 +8,9 @@ package rpc
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferry/ferry/core"
@@ -25,6 +27,8 @@ type Client struct {
 	timeout time.Duration
 	stop    context.CancelFunc
 	stopped chan struct{}
+	name    string
+	started atomic.Uint64
 
 	mu     sync.Mutex
 	calls  map[string]*call
@@ -40,7 +44,7 @@ func WithTimeout(d time.Duration) Option { return func(c *Client) { c.timeout = 
 // NewClient returns once the client's inbox can receive; ctx bounds only that.
 // The client ends with [Client.Close], or with the bus.
 func NewClient(ctx context.Context, bus *core.Bus, opts ...Option) (*Client, error) {
-	c := &Client{bus: bus, timeout: DefaultTimeout, stopped: make(chan struct{}), calls: make(map[string]*call)}
+	c := &Client{bus: bus, name: core.NewID(), timeout: DefaultTimeout, stopped: make(chan struct{}), calls: make(map[string]*call)}
 	for _, opt := range opts {
 		opt(c)
 	}
@@ -64,6 +68,11 @@ func (c *Client) Close(ctx context.Context) error {
 	c.stop()
 	<-c.stopped
 	return c.inbox.Close(ctx)
+}
+
+func (c *Client) newCallID() string {
+	var digits [16]byte
+	return c.name + "-" + string(strconv.AppendUint(digits[:0], c.started.Add(1), 36))
 }
 
 func (c *Client) receive(ctx context.Context) {

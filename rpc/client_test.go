@@ -129,6 +129,44 @@ func TestClosingFailsCallsAtOnce(t *testing.T) {
 	}
 }
 
+// afterRequest holds back or changes the outcome of each request's publish.
+func afterRequest(outcome func(context.Context) error) core.Option {
+	return core.WithPublishMiddleware(func(next core.PublishFunc) core.PublishFunc {
+		return func(ctx context.Context, to core.Destination, msgs ...*core.Message) error {
+			if err := next(ctx, to, msgs...); err != nil || to != service {
+				return err
+			}
+			return outcome(ctx)
+		}
+	})
+}
+
+func TestClosingFailsACallThatIsStillPublishing(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		time.AfterFunc(time.Second, func() { _ = f.client.Close(f.Context()) })
+		if _, err := f.call(); !errors.Is(err, core.ErrClosed) {
+			f.Errorf("got %v", err)
+		}
+	}, afterRequest(func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }))
+}
+
+func TestAReplyMayOvertakeTheConfirmation(t *testing.T) {
+	for _, confirmation := range []error{nil, errors.New("unknown")} {
+		inBubble(t, func(f *fixture) {
+			f.serve(echo)
+			start := time.Now()
+			if _, err := f.call(); err != nil || time.Since(start) != time.Second {
+				f.Errorf("%v after %v", err, time.Since(start))
+			}
+		}, afterRequest(func(ctx context.Context) error {
+			if time.Sleep(time.Second); ctx.Err() != nil {
+				t.Error("the reply aborted the publish")
+			}
+			return confirmation
+		}))
+	}
+}
+
 func TestAPlainServerMayAnswerLateOrTwice(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		f.handle(service, func(ctx context.Context, m *core.Message) error {

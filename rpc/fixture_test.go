@@ -27,18 +27,18 @@ type fixture struct {
 	client *rpc.Client
 }
 
-func setUp(t testing.TB) *fixture {
+func setUp(t testing.TB, opts ...core.Option) *fixture {
 	f := &fixture{TB: t}
 	var err error
-	f.bus, err = core.Open(t.Context(), "mem://", core.WithLogger(slog.New(slog.DiscardHandler)))
+	f.bus, err = core.Open(t.Context(), "mem://", append(opts, core.WithLogger(slog.New(slog.DiscardHandler)))...)
 	f.must(err)
 	t.Cleanup(func() { f.must(f.bus.Close(context.Background())) })
 	f.client = f.newClient()
 	return f
 }
 
-func inBubble(t *testing.T, test func(*fixture)) {
-	synctest.Test(t, func(t *testing.T) { test(setUp(t)) })
+func inBubble(t *testing.T, test func(*fixture), opts ...core.Option) {
+	synctest.Test(t, func(t *testing.T) { test(setUp(t, opts...)) })
 }
 
 func (f *fixture) must(err error) {

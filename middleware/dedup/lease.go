@@ -8,8 +8,8 @@ import (
 )
 
 // lease is a claim whose handler is running, and that handler's context. It
-// derives a cancellable context only when one is needed, as that costs more than
-// all the rest of a message's way through this package.
+// derives a cancellable context only when one is needed, as that takes several
+// allocations and a lock that a subscription's handlers share.
 type lease struct {
 	context.Context
 	claim   Claim

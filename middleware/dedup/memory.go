@@ -6,21 +6,18 @@ import (
 	"math"
 	"sync"
 	"time"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 const defaultCapacity = 100_000
 
 // MemoryStore is a [Store] for one process, and forgets everything when that ends.
 type MemoryStore struct {
-	capacity int
-	seeds    [2]maphash.Seed
-	epoch    time.Time
+	seeds [2]maphash.Seed
+	epoch time.Time
 
 	mu      sync.Mutex
 	held    map[digest]holder
-	done    *simplelru.LRU[digest, time.Duration]
+	done    history
 	evicted int64
 }
 
@@ -36,9 +33,15 @@ type holder struct {
 // MemoryOption configures [NewMemoryStore].
 type MemoryOption func(*MemoryStore)
 
-// WithCapacity sets how many done keys are kept, at about 150 bytes each. The
+// WithCapacity sets how many done keys are kept, at about 60 bytes each. The
 // default, also for zero or less, is 100,000. Running claims are never evicted.
-func WithCapacity(keys int) MemoryOption { return func(s *MemoryStore) { s.capacity = keys } }
+func WithCapacity(keys int) MemoryOption {
+	return func(s *MemoryStore) {
+		if keys > 0 {
+			s.done.capacity = uint64(keys)
+		}
+	}
+}
 
 // NewMemoryStore returns an empty store. When it is full it forgets the key that
 // was done first; see [MemoryStore.Evicted].
@@ -47,14 +50,11 @@ func NewMemoryStore(opts ...MemoryOption) *MemoryStore {
 		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 		epoch: time.Now(),
 		held:  make(map[digest]holder),
+		done:  history{capacity: defaultCapacity},
 	}
 	for _, opt := range opts {
 		opt(s)
 	}
-	if s.capacity <= 0 {
-		s.capacity = defaultCapacity
-	}
-	s.done, _ = simplelru.NewLRU[digest, time.Duration](s.capacity, nil) // fails only for a size below 1
 	return s
 }
 
@@ -71,7 +71,7 @@ func (s *MemoryStore) Claim(_ context.Context, c Claim, lease time.Duration) (St
 	key, now := s.digest(c.Key), time.Since(s.epoch)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if until, ok := s.done.Peek(key); ok && now < until {
+	if s.done.has(key, now) {
 		return Done, nil
 	}
 	if s.heldByAnother(key, c, now) {
@@ -104,8 +104,7 @@ func (s *MemoryStore) Complete(_ context.Context, c Claim, retention time.Durati
 		return ErrLeaseLost
 	}
 	delete(s.held, key)
-	_, oldest, _ := s.done.GetOldest()
-	if s.done.Add(key, later(now, retention)) && now < oldest {
+	if !s.done.has(key, now) && s.done.add(key, later(now, retention), now) {
 		s.evicted++
 	}
 	return nil

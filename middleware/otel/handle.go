@@ -17,7 +17,7 @@ func (t *Telemetry) Handle(next core.Handler) core.Handler {
 	return func(ctx context.Context, m *core.Message) error {
 		route := t.process.route(core.SourceFrom(ctx))
 		carried := t.propagator.Extract(ctx, propagation.MapCarrier(m.Headers))
-		ctx, span := t.tracer.Start(carried, route.spanName, route.start...)
+		ctx, span := route.startSpan(carried, t.tracer)
 		defer span.End()
 		if span.IsRecording() {
 			describe(span, m)

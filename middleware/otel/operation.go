@@ -40,7 +40,7 @@ type route struct {
 	*operation
 	spanName   string
 	attributes []attribute.KeyValue
-	start      []trace.SpanStartOption
+	start      []trace.SpanStartOption // the kind, then the attributes
 	add        []metric.AddOption
 	record     []metric.RecordOption
 }
@@ -88,6 +88,17 @@ func (o *operation) newRoute(name string) *route {
 	set := metric.WithAttributes(r.attributes...)
 	r.add, r.record = []metric.AddOption{set}, []metric.RecordOption{set}
 	return r
+}
+
+// startSpan shows the attributes to the sampler, unless the trace is already known
+// to go unsampled: copying them is much of what an unsampled span costs.
+func (r *route) startSpan(ctx context.Context, tracer trace.Tracer) (context.Context, trace.Span) {
+	if parent := trace.SpanContextFromContext(ctx); !parent.IsValid() || parent.IsSampled() {
+		return tracer.Start(ctx, r.spanName, r.start...)
+	}
+	ctx, span := tracer.Start(ctx, r.spanName, r.start[:1]...)
+	span.SetAttributes(r.attributes...)
+	return ctx, span
 }
 
 // now is zero when nobody wants the duration.

@@ -217,6 +217,17 @@ func TestOutcomesOutsideARouter(t *testing.T) {
 	f.expect(spans[2], map[attribute.Key]string{"error.type": "permanent"})
 }
 
+func TestASamplerMayOverruleTheParent(t *testing.T) {
+	f := &fixture{T: t, spans: tracetest.NewSpanRecorder()}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.AlwaysSample()), sdktrace.WithSpanProcessor(f.spans))
+	telemetry, err := otel.New(otel.WithTracerProvider(provider))
+	f.must(err)
+	unsampled := "00-" + strings.Repeat("1", 32) + "-" + strings.Repeat("2", 16) + "-00"
+	h := telemetry.Handle(func(context.Context, *core.Message) error { return nil })
+	f.must(h(t.Context(), &core.Message{Headers: map[string]string{"traceparent": unsampled}}))
+	f.expect(f.named("process", 1)[0], map[attribute.Key]string{"messaging.system.name": "ferry"})
+}
+
 func BenchmarkNotSampling(b *testing.B) {
 	telemetry, err := otel.New(otel.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.NeverSample()))))
 	if err != nil {

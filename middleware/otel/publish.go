@@ -16,7 +16,7 @@ import (
 func (t *Telemetry) Publish(next core.PublishFunc) core.PublishFunc {
 	return func(ctx context.Context, to core.Destination, msgs ...*core.Message) error {
 		route := t.send.route(to)
-		ctx, span := t.tracer.Start(ctx, route.spanName, route.start...)
+		ctx, span := route.startSpan(ctx, t.tracer)
 		defer span.End()
 		if span.IsRecording() {
 			if len(msgs) == 1 {
