@@ -12,6 +12,7 @@ type options struct {
 	FullJIT           bool
 	ACL               bool
 	RequireClientCert bool
+	Tuned             bool
 	ConsumerTimeout   time.Duration
 	Config            []string
 
@@ -53,3 +54,7 @@ func WithClientCertRequired() Option { return func(o *options) { o.RequireClient
 func WithConsumerTimeout(d time.Duration) Option {
 	return func(o *options) { o.ConsumerTimeout = d }
 }
+
+// WithTunedActiveMQ gives ActiveMQ two settings that are common in production: no
+// advisory messages, and a queue policy, which limits a browse to 400 messages.
+func WithTunedActiveMQ() Option { return func(o *options) { o.Tuned = true } }

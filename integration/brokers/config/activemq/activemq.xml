@@ -5,10 +5,11 @@
        xsi:schemaLocation="http://www.springframework.org/schema/beans http://www.springframework.org/schema/beans/spring-beans.xsd
                            http://activemq.apache.org/schema/core http://activemq.apache.org/schema/core/activemq-core.xsd">
   <broker xmlns="http://activemq.apache.org/schema/core" brokerName="localhost"
-          dataDirectory="/opt/apache-activemq/data" useJmx="{{.Stock}}">
+          dataDirectory="/opt/apache-activemq/data" advisorySupport="{{not .Tuned}}" useJmx="{{.Stock}}">
     <destinationPolicy>
       <policyMap>
         <policyEntries>
+          {{if .Tuned}}<policyEntry queue=">" producerFlowControl="true"/>{{end}}
           <policyEntry topic=">">
             <pendingMessageLimitStrategy>
               <constantPendingMessageLimitStrategy limit="1000"/>
