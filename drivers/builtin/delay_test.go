@@ -1,6 +1,7 @@
 package builtin_test
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"testing"
@@ -82,7 +83,7 @@ func TestANamedBrokerOutlivesItsBubble(t *testing.T) {
 			_, err := c.ReadCatalog(t.Context(), 0)
 			waiting <- err
 		}()
-		t.Cleanup(func() { <-waiting })
+		t.Cleanup(func() { is(t, <-waiting, context.Canceled) })
 		synctest.Wait()
 	})
 	c := bt.Open(t, url)

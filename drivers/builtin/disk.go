@@ -63,7 +63,12 @@ func (k *disk) err() error {
 	if k.running.Err() == nil {
 		return nil
 	}
-	return driver.Refused(context.Cause(k.running))
+	cause := context.Cause(k.running)
+	if errors.Is(cause, errClosed) {
+		// Its host may be restarting.
+		return driver.NotSent(cause)
+	}
+	return driver.Refused(cause)
 }
 
 // fail stops the broker. Its result is not marked as refused, since a write that

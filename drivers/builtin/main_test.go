@@ -3,6 +3,7 @@ package builtin_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -51,6 +52,13 @@ func is(t bt.T, err, want error) {
 	t.Helper()
 	if !errors.Is(err, want) {
 		t.Fatalf("got the error %v, want %v", err, want)
+	}
+}
+
+func mustHearOfGap(t bt.T, m *bt.Member, words string) {
+	t.Helper()
+	if reason := bt.Await(t, m.Gaps, "the gap"); !strings.Contains(reason.Error(), words) {
+		t.Fatalf("got the gap %q, want %q", reason, words)
 	}
 }
 

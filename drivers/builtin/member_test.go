@@ -173,7 +173,7 @@ func TestAListenerThatFallsBehindHearsOfTheGap(t *testing.T) {
 			c.Put(src, bt.Record("to nobody", 0, 0))
 			m := c.Join(src)
 			c.Put(src, bt.Records(0, 10, 0, 1000)...)
-			bt.Await(t, m.Gaps, "the gap")
+			mustHearOfGap(t, m, "8 messages were dropped")
 			equal(t, "kept", fmt.Sprint(offered(m)), "[8 9]")
 		})
 	}

@@ -52,7 +52,7 @@ func TestRetentionBySize(t *testing.T) {
 		equal(t, "unread", seek(t, c, driver.Position{}), "0 1 2 3 4 5 quiet")
 		bt.Must(t, c.Purge(t.Context(), billing, bt.Spec))
 		equal(t, "retained", seek(t, c, driver.Position{Cursor: start}), "3 4 5")
-		bt.Await(t, c.Join(billing).Gaps, "the gap")
+		mustHearOfGap(t, c.Join(billing), "no longer retained")
 	})
 }
 

@@ -245,8 +245,9 @@ func TestSendsShareAnFsyncAndWaitForIt(t *testing.T) {
 		}
 		synctest.Wait()
 		select {
-		case <-sent:
-			t.Error("confirmed before the fsync")
+		case err := <-sent:
+			t.Errorf("a send returned %v before the fsync", err)
+			sent <- err
 		case <-m.Deliveries:
 			t.Error("delivered before the fsync")
 		default:

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ferry/ferry/core/driver"
@@ -15,14 +16,17 @@ import (
 
 var sampleDir = flag.String("write-sample", "", "write a sample of the current format to this new folder")
 
-// writeSample made the stores in testdata. Never replace one: every later
-// version must open it.
-func writeSample(t *testing.T, dir string) {
+// writeSample made the stores in testdata, each with a table and a log to
+// replay. Never replace one: every later version must open it.
+func writeSample(t *testing.T) {
+	dir := t.TempDir()
 	c := bt.Open(t, "file://"+dir+"?namespace=shop")
 	c.Create(jobs, delayed, billing)
 	bt.Must(t, c.AppendCatalog(t.Context(), []byte("entry")))
 	c.Put(jobs, &fullRecord)
 	c.Put(orders, bt.Records(0, 5, 1, 10)...)
+	bt.Must(t, c.Shut())
+	c = bt.Open(t, "file://"+dir+"?namespace=shop")
 	c.Put(delayed,
 		&driver.Record{ID: "far", Due: time.Date(3000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()},
 		&driver.Record{ID: "near", Due: time.Now().Add(5 * time.Second).UnixMilli()})
@@ -31,12 +35,14 @@ func writeSample(t *testing.T, dir string) {
 	m.Next()
 	m.Expect("2 3")
 	m.Leave()
-	bt.Must(t, c.Shut())
+	synctest.Wait()
+	bt.Must(t, os.CopyFS(*sampleDir, os.DirFS(dir)))
 }
 
 func TestStoresOfEveryFormatOpen(t *testing.T) {
 	if *sampleDir != "" {
-		writeSample(t, *sampleDir)
+		// The bubble's clock lies in every reader's past.
+		synctest.Test(t, writeSample)
 	}
 	for version := 1; version <= formatVersion; version++ {
 		dir := t.TempDir()
@@ -83,7 +89,7 @@ func TestFoldersThatAreRefusedStayUntouched(t *testing.T) {
 }
 
 func TestMissingFilesAreDamage(t *testing.T) {
-	for _, pattern := range []string{"db", "db/*", "db/*.sst", "db/MANIFEST*", "db/marker.manifest*"} {
+	for _, pattern := range []string{"db", "db/*", "db/*.sst", "db/*.log", "db/MANIFEST*", "db/marker.manifest*"} {
 		dir := t.TempDir()
 		bt.Must(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
 		paths, err := filepath.Glob(filepath.Join(dir, pattern))
