@@ -57,7 +57,7 @@ func open(ctx context.Context, cfg *driver.Config) (driver.Driver, error) {
 	if err := c.Ping(ctx); err != nil {
 		c.pool.close()
 		_, garbled := errors.AsType[sarama.PacketDecodingError](err)
-		if garbled || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		if garbled || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
 			return nil, fmt.Errorf("%w (does the listener need tls=true, a client certificate or a user?)", err)
 		}
 		return nil, err
