@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ferry/ferry/core"
@@ -148,7 +149,10 @@ func brokerRestart(t *T) {
 	}
 	after := t.watch(bus, waits, nil)
 	after.lateness(timer)
-	t.check(after.awaitCalls("retry", 1)[0].Attempt > 1, "the count of attempts was lost")
+	// A broker that lost the last acks also repeats the original.
+	t.await("the retry with its count of attempts", func() bool {
+		return slices.ContainsFunc(after.of("retry"), func(c call) bool { return c.Attempt > 1 })
+	})
 	t.awaitLive(bus, live)
 	t.awaitEcho(client)
 }

@@ -171,8 +171,8 @@ func outlastsTheBrokerTimeout(t *T) {
 	const waits = core.Queue("waits")
 	bus, g, long := t.openAt(url), t.gate(), 2*short.After+time.Second
 	held := t.watch(bus, jobs, g.hold)
-	waiting := t.watch(bus, waits, func(context.Context, *core.Message) error {
-		if g.isOpen() {
+	waiting := t.watch(bus, waits, func(_ context.Context, m *core.Message) error {
+		if m.Attempt > 1 || g.isOpen() {
 			return nil
 		}
 		return core.RetryAfter(long, errHandler)
@@ -190,6 +190,7 @@ func outlastsTheBrokerTimeout(t *T) {
 	held.ordered()
 	waiting.await("free", "keyed")
 	waiting.attempts("free", 1, 2)
+	waiting.waited("free", 1, jittered(long))
 	// Its count may restart with each timeout, but no more often.
 	t.check(len(waiting.of("keyed")) <= 5, "a keyed retry had %d calls in two timeouts", len(waiting.of("keyed")))
 }
