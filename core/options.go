@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
@@ -33,6 +34,12 @@ func WithTLS(cfg *tls.Config) Option {
 			s.TLS = cfg.Clone()
 		}
 	}
+}
+
+// WithCredentials replaces the URL's user and password, each unless it is empty.
+// They need no escaping.
+func WithCredentials(user, password string) Option {
+	return func(s *settings) { s.User, s.Password = cmp.Or(user, s.User), cmp.Or(password, s.Password) }
 }
 
 // WithToken supplies a bearer token for each new connection, to a backend that

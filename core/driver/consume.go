@@ -57,8 +57,9 @@ type Feed interface {
 	// Ack settles one delivery. Acks come in any order, one at a time, and
 	// concurrently with Fetch. It is called under the engine's lock, so it must
 	// not block or call back: it notes the ack, and the driver sends it within
-	// about 100 ms, never ahead of one noted earlier. On a lost claim it does
-	// nothing. Live and inbox deliveries are acked too, to give credit.
+	// about 100 ms, never ahead of an earlier delivery's that was noted earlier.
+	// On a lost claim it does nothing. Live and inbox deliveries are acked too,
+	// to give credit.
 	Ack(receipt uint64)
 }
 

@@ -47,7 +47,8 @@ type Spec struct {
 	// Shared says that records may have [AnyShard]. A queue broker keeps them
 	// in one more queue, from which all members read. A log spreads them.
 	Shared bool
-	// Start is, on a log, where a group began. Declare fills it if it is empty;
+	// Start is, on a log, where a group began, as a [Stats.Cursor].
+	// Declare fills it if it is empty;
 	// the engine stores the first one in the catalog and passes it ever after.
 	// A member starts there wherever the broker has no offset for the group.
 	Start string

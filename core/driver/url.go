@@ -35,7 +35,8 @@ func invalidURL(format string, args ...any) error {
 func ParseURL(raw string) (*Config, error) {
 	name, rest, found := strings.Cut(strings.TrimSpace(raw), ":")
 	// Without slashes, "user:password@host" would show the user as a scheme.
-	if !found || !schemePattern.MatchString(name) || !strings.HasPrefix(rest, "/") && strings.Contains(rest, "@") {
+	login := strings.Contains(rest, "@") && !strings.HasPrefix(strings.TrimLeft(rest, "."), "/")
+	if !found || !schemePattern.MatchString(name) || login {
 		return nil, invalidURL("it must start with a scheme, as in mem:// or kafka://host:9092")
 	}
 	c := &Config{Scheme: strings.ToLower(name), Logger: slog.Default()}

@@ -90,12 +90,26 @@ func (t *Topology) create(ctx context.Context, src driver.Source, want driver.Sp
 		return r, driver.Refused(fmt.Errorf("%s has %d shards on the broker and needs %d", r.Name, got.Shards, want.Shards))
 	}
 	if wish.Start != nil {
-		// A group in use has just been created by another process.
-		if err := t.driver.Seek(ctx, src, got, *wish.Start); err != nil && !errors.Is(err, driver.ErrInUse) {
+		if r.Start, err = t.startAt(ctx, src, got, *wish.Start); err != nil {
 			return r, err
 		}
 	}
 	return r, t.catalog.write(ctx, opCreate, r)
+}
+
+// startAt moves a new group, and returns the start to fall back on if the broker
+// forgets its offsets.
+func (t *Topology) startAt(ctx context.Context, src driver.Source, spec driver.Spec, at driver.Position) (string, error) {
+	err := t.driver.Seek(ctx, src, spec, at)
+	if errors.Is(err, driver.ErrInUse) {
+		// It has members, so it is not new after all.
+		return spec.Start, nil
+	}
+	if err != nil || spec.Start == "" {
+		return spec.Start, err
+	}
+	stats, err := t.driver.Inspect(ctx, src, spec)
+	return stats.Cursor, err
 }
 
 func (t *Topology) settleFilter(ctx context.Context, src driver.Source, spec driver.Spec, wish Wish) (driver.Spec, error) {

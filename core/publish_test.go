@@ -1,0 +1,161 @@
+package core_test
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ferry/ferry/core"
+	"github.com/ferry/ferry/core/driver"
+)
+
+var errCut = errors.New("connection cut")
+
+func outcomes(t *testing.T, err error) string {
+	t.Helper()
+	failure, ok := errors.AsType[*core.PublishError](err)
+	if !ok {
+		t.Fatalf("got %v, want a PublishError", err)
+	}
+	var words []string
+	for _, r := range failure.Results {
+		words = append(words, r.ID+":"+r.Outcome.String())
+	}
+	return strings.Join(words, " ")
+}
+
+func TestResendsKeepOrderAndLoseNothing(t *testing.T) {
+	for seed := range uint64(40) {
+		synctest.Test(t, func(t *testing.T) {
+			faults := rand.New(rand.NewPCG(seed, 2))
+			bus := open(t, "mem://", onSend(func(_ context.Context, _ driver.Destination, records []*driver.Record, store func([]*driver.Record) error) error {
+				time.Sleep(time.Millisecond)
+				stored := faults.IntN(len(records) + 1)
+				switch faults.IntN(6) {
+				case 0:
+					return driver.NotSent(errCut)
+				case 1:
+					return errors.Join(store(records[:stored]), errCut)
+				case 2:
+					errs := driver.SendErrors(slices.Repeat([]error{errCut}, len(records)))
+					clear(errs[:stored])
+					return errors.Join(store(records[:stored]), errs)
+				}
+				return store(records)
+			}))
+			sub := subscribe(t, bus, jobs)
+			var receipts []*core.Receipt
+			var want []string
+			for i := range 60 {
+				a, b := strconv.Itoa(2*i), strconv.Itoa(2*i+1)
+				receipt, err := bus.PublishAsync(t.Context(), jobs, &core.Message{ID: a, Key: "k"}, &core.Message{ID: b, Key: "k"})
+				must(t, err)
+				receipts, want = append(receipts, receipt), append(want, a, b)
+				time.Sleep(time.Duration(i%3) * time.Millisecond)
+			}
+			for _, receipt := range receipts {
+				must(t, receipt.Wait(t.Context()))
+			}
+			var first []string
+			for _, id := range idsWithin(t, sub, time.Second) {
+				if !slices.Contains(first, id) {
+					first = append(first, id)
+				}
+			}
+			if !slices.Equal(first, want) {
+				t.Errorf("seed %d: first handled in the order %v", seed, first)
+			}
+		})
+	}
+}
+
+func TestEachMessageGetsItsOutcome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bus := open(t, "mem://?publish_timeout=5s", onSend(func(_ context.Context, _ driver.Destination, records []*driver.Record, _ func([]*driver.Record) error) error {
+			errs := make(driver.SendErrors, len(records))
+			for i, r := range records {
+				errs[i] = map[string]error{"denied": driver.Refused(errCut), "unreachable": driver.NotSent(errCut), "lost": errCut, "overtaken": errCut}[r.ID]
+				if r.ID == "overtaken" && len(records) < 5 {
+					t.Error("a message was resent behind a later one of its key")
+				}
+			}
+			return errs
+		}))
+		err := bus.Publish(t.Context(), jobs,
+			&core.Message{ID: "overtaken", Key: "k"}, &core.Message{ID: "fine", Key: "k"},
+			&core.Message{ID: "denied"}, &core.Message{ID: "unreachable"}, &core.Message{ID: "lost"})
+		if got, want := outcomes(t, err), "overtaken:unknown fine:stored denied:refused unreachable:refused lost:unknown"; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+		if !errors.Is(err, errCut) || !errors.Is(err, core.ErrRefused) || !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("a cause is hidden: %v", err)
+		}
+	})
+}
+
+func TestACallerThatLeavesHarmsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bus := open(t, "mem://", onSend(func(ctx context.Context, _ driver.Destination, records []*driver.Record, store func([]*driver.Record) error) error {
+			if records[0].ID == "stuck" {
+				<-ctx.Done()
+				return ctx.Err()
+			}
+			return store(records)
+		}))
+		sub := subscribe(t, bus, jobs)
+		publish := func(id string, patience time.Duration) <-chan error {
+			result := make(chan error, 1)
+			go func() {
+				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				defer cancel()
+				result <- bus.Publish(ctx, jobs, &core.Message{ID: id})
+			}()
+			synctest.Wait()
+			return result
+		}
+		stuck, hasty, patient := publish("stuck", 2*time.Second), publish("hasty", time.Second), publish("patient", time.Hour)
+		if got := outcomes(t, <-stuck) + " " + outcomes(t, <-hasty); got != "stuck:unknown hasty:refused" {
+			t.Error(got)
+		}
+		must(t, <-patient)
+		if got := idsWithin(t, sub, time.Second); !slices.Equal(got, []string{"patient"}) {
+			t.Errorf("delivered %v", got)
+		}
+	})
+}
+
+func TestAsyncPublishGoesThroughMiddleware(t *testing.T) {
+	stamp := func(next core.PublishFunc) core.PublishFunc {
+		return func(ctx context.Context, to core.Destination, msgs ...*core.Message) error {
+			msgs[0].Headers["stamp"] = msgs[0].ID
+			return next(ctx, to, msgs...)
+		}
+	}
+	synctest.Test(t, func(t *testing.T) {
+		gate := make(chan struct{})
+		bus := open(t, "mem://", core.WithPublishMiddleware(stamp), onSend(func(_ context.Context, _ driver.Destination, records []*driver.Record, store func([]*driver.Record) error) error {
+			<-gate
+			return store(records)
+		}))
+		sub, m := subscribe(t, bus, jobs), &core.Message{}
+		receipt, err := bus.PublishAsync(t.Context(), jobs, m)
+		must(t, err)
+		synctest.Wait()
+		select {
+		case <-receipt.Done():
+			t.Error("done before the broker confirmed")
+		default:
+		}
+		close(gate)
+		must(t, receipt.Wait(t.Context()))
+		if d := receive(t, sub); d.Headers["stamp"] != receipt.IDs()[0] || m.ID != "" || m.Headers != nil {
+			t.Errorf("delivered %+v; the caller's is %+v", d.Message, m)
+		}
+	})
+}
