@@ -44,7 +44,7 @@ func (c *client) dial(ctx context.Context, host string) (*conn, error) {
 	if err != nil {
 		return nil, explainDial(err)
 	}
-	cn := &conn{host: host, socket: &socket{Conn: raw}}
+	cn := &conn{host: host, socket: newSocket(raw, c.idleTimeout)}
 	options := &amqp.ConnOptions{
 		ContainerID:  "ferry-" + rand.Text(), // The broker wants each to be unique.
 		IdleTimeout:  c.idleTimeout,
@@ -57,6 +57,7 @@ func (c *client) dial(ctx context.Context, host string) (*conn, error) {
 
 	keep := context.AfterFunc(ctx, cn.socket.drop)
 	if cn.amqp, err = amqp.NewConn(untilBroken, cn.socket, options); err == nil {
+		cn.socket.open.Store(true)
 		cn.session, err = cn.amqp.NewSession(untilBroken, nil)
 	}
 	if !keep() {

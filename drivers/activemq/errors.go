@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"syscall"
 
@@ -29,6 +30,8 @@ func explainDial(err error) error {
 		return fmt.Errorf("%w; the port does not speak TLS, which needs an amqp+ssl:// connector", err)
 	case strings.Contains(text, `unexpected protocol "\x15\x03`):
 		return errors.New("the port speaks TLS; add tls=true to the URL")
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("the broker hung up (%w); if the port speaks TLS, add tls=true to the URL", err)
 	case strings.Contains(text, "unexpected protocol"):
 		return errors.New("the port does not speak AMQP 1.0 (61616 is OpenWire); " + connectorHint)
 	case errors.Is(err, syscall.ECONNREFUSED):

@@ -1,61 +1,77 @@
 package activemq
 
 import (
-	"bytes"
 	"crypto/tls"
-	"encoding/binary"
+	"errors"
 	"net"
-	"slices"
+	"os"
 	"sync/atomic"
+	"time"
 )
 
-// socket mends go-amqp's drain request on its way out.
+// nudgeDelay leaves time for a frame of go-amqp's to make a nudge needless.
+const nudgeDelay = 250 * time.Microsecond
+
+// emptyFrame is AMQP's heartbeat.
+var emptyFrame = []byte{0, 0, 0, frameHeaderSize, 2, 0, 0, 0}
+
+// socket lies between go-amqp, which writes each frame in one call, and the broker.
 //
-// A drain means "send what you have, up to my credit, and then say so". It is
-// the only way to learn over AMQP that ActiveMQ has nothing more for a link.
-// go-amqp always sends it with no credit, which ActiveMQ never answers.
+// A stock broker leaves Nagle's algorithm on, so it holds a small write back
+// until the one before is acknowledged, which a client that only listens does
+// after 40 ms. That would be added to every batch. So the socket nudges the
+// broker with an empty frame when it has read and has nothing to say.
 type socket struct {
 	net.Conn
-	// drainCredit goes into the next drain request.
-	drainCredit atomic.Uint32
+	writeTimeout time.Duration
+
+	drainCredit atomic.Uint32 // goes into the next drain request
+	open        atomic.Bool   // the handshake is over
+	unanswered  atomic.Bool   // a read came after the last write
+	silent      atomic.Bool   // a read has timed out
+	nudge       *time.Timer
 }
 
-// The bytes of a flow frame, as go-amqp encodes one. It writes each frame in one call.
-const (
-	frameHeaderSize = 8
-	typeUint        = 0x70
-)
+var errSilent = errors.New("ActiveMQ was silent for longer than idle_timeout")
 
-var (
-	flowStart = []byte{0x00, 0x53, 0x13, 0xd0} // the descriptor, and a list with a 32-bit size
-	drainEnd  = []byte{0x43, 0x40, 0x41}       // link-credit 0, available null, drain true
-)
+func newSocket(raw net.Conn, writeTimeout time.Duration) *socket {
+	s := &socket{Conn: raw, writeTimeout: writeTimeout}
+	s.nudge = time.AfterFunc(nudgeDelay, func() {
+		if s.unanswered.Load() {
+			_ = s.SetWriteDeadline(time.Now().Add(s.writeTimeout))
+			if _, err := s.Write(emptyFrame); errors.Is(err, os.ErrDeadlineExceeded) {
+				s.drop() // Half a frame may have gone out.
+			}
+		}
+	})
+	return s
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		// go-amqp tells nobody until a blocked write has ended too.
+		s.silent.Store(true)
+		s.drop()
+	} else if err == nil && s.open.Load() && !s.unanswered.Swap(true) {
+		s.nudge.Reset(nudgeDelay)
+	}
+	return n, err
+}
 
 func (s *socket) Write(frame []byte) (int, error) {
-	if !isDrain(frame) {
-		return s.Conn.Write(frame)
+	out := frame
+	if isDrain(frame) {
+		out = mendDrain(frame, s.drainCredit.Load())
 	}
-	// ActiveMQ holds its answer back until the next flow frame if it happens to
-	// dispatch a message at the same moment. Otherwise a second one does nothing.
-	if _, err := s.Conn.Write(bytes.Repeat(withCredit(frame, s.drainCredit.Load()), 2)); err != nil {
+	s.unanswered.Store(false)
+	if _, err := s.Conn.Write(out); err != nil {
+		if s.silent.Load() {
+			err = errSilent
+		}
 		return 0, err
 	}
 	return len(frame), nil
-}
-
-func isDrain(frame []byte) bool {
-	const fieldCountAt, fieldsOfDrain = frameHeaderSize + 8, 9
-	return len(frame) > fieldCountAt+4 && bytes.HasPrefix(frame[frameHeaderSize:], flowStart) &&
-		binary.BigEndian.Uint32(frame[fieldCountAt:]) == fieldsOfDrain && bytes.HasSuffix(frame, drainEnd)
-}
-
-func withCredit(drain []byte, credit uint32) []byte {
-	const listSizeAt = frameHeaderSize + 4
-	field := binary.BigEndian.AppendUint32([]byte{typeUint}, credit)
-	frame := slices.Concat(drain[:len(drain)-len(drainEnd)], field, drainEnd[1:])
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)))
-	binary.BigEndian.PutUint32(frame[listSizeAt:], uint32(len(frame)-listSizeAt-4))
-	return frame
 }
 
 // drop closes the socket at once, without the farewell of TLS, which may block.

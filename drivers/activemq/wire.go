@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/Azure/go-amqp"
@@ -104,7 +105,36 @@ func body(m *amqp.Message) []byte {
 	return bytes.Join(m.Data, nil)
 }
 
-func text(value any) string { return queuekit.Text(value, nil) }
+func text(value any) string {
+	if s, ok := value.(string); ok {
+		return mendJavaText(s)
+	}
+	return queuekit.Text(value, nil)
+}
+
+// mendJavaText turns modified UTF-8, in which the broker passes on the
+// properties of a JMS client, into UTF-8.
+func mendJavaText(s string) string {
+	if utf8.ValidString(s) {
+		return s
+	}
+	const surrogateSize = 3
+	surrogate := func(s string) rune {
+		if len(s) < surrogateSize || s[0] != 0xED {
+			return 0
+		}
+		return 0xD000 | rune(s[1]&0x3F)<<6 | rune(s[2]&0x3F)
+	}
+	var mended []byte
+	for s = strings.ReplaceAll(s, "\xC0\x80", "\x00"); s != ""; {
+		if c := utf16.DecodeRune(surrogate(s), surrogate(s[min(surrogateSize, len(s)):])); c != utf8.RuneError {
+			mended, s = utf8.AppendRune(mended, c), s[2*surrogateSize:]
+		} else {
+			mended, s = append(mended, s[0]), s[1:]
+		}
+	}
+	return string(mended)
+}
 
 func orEmpty(s *string) string {
 	if s == nil {

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/Azure/go-amqp"
 
@@ -37,6 +39,30 @@ func FuzzRecordSurvivesTheWire(f *testing.F) {
 		slices.SortFunc(got.Headers, func(a, b driver.Header) int { return cmp.Compare(b.Name, a.Name) })
 		if !reflect.DeepEqual(got, sent) {
 			t.Errorf("got %+v, want %+v", got, sent)
+		}
+	})
+}
+
+func FuzzMendJavaText(f *testing.F) {
+	f.Add("naïve 😀\x00")
+	f.Add("\xed\xa0\xbd\xed")
+	f.Fuzz(func(t *testing.T, s string) {
+		if mended := mendJavaText(s); len(mended) > len(s) {
+			t.Errorf("%q grew to %q", s, mended)
+		}
+		var java []byte
+		for _, unit := range utf16.Encode([]rune(s)) {
+			switch {
+			case unit == 0:
+				java = append(java, 0xC0, 0x80)
+			case utf16.IsSurrogate(rune(unit)):
+				java = append(java, 0xED, 0x80|byte(unit>>6&0x3F), 0x80|byte(unit&0x3F))
+			default:
+				java = utf8.AppendRune(java, rune(unit))
+			}
+		}
+		if got, want := mendJavaText(string(java)), string([]rune(s)); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	})
 }
