@@ -105,6 +105,13 @@ func (l *layout) valid() bool {
 		!slices.ContainsFunc(l.Parts, func(p part) bool { return p.Queues < 1 || p.Queues > maxQueues })
 }
 
+// reset forgets a catalog that has been deleted.
+func (c *catalog) reset() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.home, c.next, c.catalogState = "", 0, newCatalogState()
+}
+
 func (c *catalog) layout(topic string) (layout, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

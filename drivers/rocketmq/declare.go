@@ -3,6 +3,7 @@ package rocketmq
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/ferry/ferry/core/driver"
@@ -103,17 +104,15 @@ func (d *rocketMQ) attachGroup(ctx context.Context, src driver.Source, spec driv
 		return "", err
 	}
 	group := d.names.group(src)
-	queues := t.queues
-	if spec.Start != "" {
-		// The start is fixed already, so a broker that is down can wait.
-		queues = slices.DeleteFunc(slices.Clone(queues), func(q remoting.Queue) bool {
-			_, fixed := known[partitionOf(q)]
-			return fixed
-		})
-	}
+	// Only a new start at the end of a topic needs every broker to be up.
+	atEnd := src.Kind == driver.Topic && spec.Start == ""
+	queues := slices.DeleteFunc(slices.Clone(t.queues), func(q remoting.Queue) bool {
+		_, fixed := known[partitionOf(q)]
+		return fixed || !atEnd && !d.cluster.hasMaster(q.BrokerName)
+	})
 	starts, err := d.measure(ctx, queues, func(ctx context.Context, conn *remoting.Conn, q remoting.Queue) (start int64, err error) {
 		// The start is read first, so that it is not beyond that of a racing Declare.
-		if src.Kind == driver.Topic && spec.Start == "" {
+		if atEnd {
 			start, err = d.end(ctx, conn, q)
 		} else {
 			start, err = conn.First(ctx, q)
@@ -126,8 +125,6 @@ func (d *rocketMQ) attachGroup(ctx context.Context, src driver.Source, spec driv
 		}
 		return start, conn.Commit(ctx, group, q, start)
 	})
-	for partition, offset := range starts {
-		known[partition] = offset
-	}
+	maps.Copy(known, starts)
 	return known.String(), err
 }

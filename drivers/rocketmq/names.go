@@ -14,8 +14,7 @@ const (
 	retryPrefix = "%RETRY%"
 	// readerGroup is on every broker. Reading in its name leaves nothing behind.
 	readerGroup = "TOOLS_CONSUMER"
-	// defaultQueues is the number of reply queues.
-	defaultQueues = 4
+	replyQueues = 4
 )
 
 var systemTopics = []string{
@@ -80,7 +79,7 @@ func isName(name string) bool {
 func (d *rocketMQ) Objects(src driver.Source, spec driver.Spec) []driver.Object {
 	switch {
 	case src == driver.Source{}:
-		return catalogObjects(d.names.catalog)
+		return append(catalogObjects(d.names.catalog), d.topicObject(driver.Destination{Kind: driver.Reply}, spec))
 	case src.Group != "":
 		return []driver.Object{d.groupObject(src)}
 	case src.Kind == driver.Queue:
@@ -111,7 +110,7 @@ func catalogObjects(name string) []driver.Object {
 func (d *rocketMQ) queuesFor(to driver.Destination, spec driver.Spec) int {
 	switch {
 	case to.Kind == driver.Reply:
-		return defaultQueues
+		return replyQueues
 	case spec.Shards == 0:
 		return d.cfg.Shards
 	}

@@ -74,7 +74,7 @@ func (d *rocketMQ) replyLayout(ctx context.Context, masters []string, route []re
 		if _, err := d.cluster.name(); err != nil {
 			return l, err
 		}
-		l = planLayout(d.names.replies, defaultQueues, masters)
+		l = planLayout(d.names.replies, replyQueues, masters)
 	}
 	return l, d.realize(ctx, d.names.replies, l, masters, route, create)
 }

@@ -1,0 +1,2 @@
+// Package rocketmq tests the RocketMQ driver on real brokers.
+package rocketmq
