@@ -33,9 +33,11 @@ func (p *producer) conclude(ctx context.Context, x *exchange, l *lane) (again bo
 		l.restart()
 		return true, problem
 	case sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge, sarama.ErrInvalidRecord:
-		if !l.doubtful {
-			return p.reject(ctx, l, problem)
+		if l.doubtful { // It was the same batch, and so got the same answer.
+			l.doubtful = false
+			l.restart()
 		}
+		return p.reject(ctx, l, problem)
 	case sarama.ErrUnknownTopicOrPartition:
 		return true, problem
 	case sarama.ErrNotEnoughReplicas:

@@ -5,11 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/IBM/sarama"
 
 	"github.com/ferry/ferry/core/driver"
 )
+
+// metadataLag is ample time for news of a topic to reach every healthy broker.
+const metadataLag = 250 * time.Millisecond
 
 // target is where one Send goes.
 type target struct {
@@ -41,7 +45,14 @@ func (c *client) reply(ctx context.Context, address string, records []*driver.Re
 	if strings.HasPrefix(t.topic, driver.NamePrefix) && !isReplyTopic(t.topic) {
 		return driver.Refused(fmt.Errorf("kafka: topic %q is not for replies", t.topic))
 	}
-	if _, err := c.layout(ctx, t.topic); errors.Is(err, errNoTopic) || codeOf(err) == sarama.ErrInvalidTopic {
+	_, err := c.layout(ctx, t.topic)
+	if errors.Is(err, errNoTopic) && t.inbox != "" {
+		// The caller may have created it too recently for this broker to know.
+		if err = sleep(ctx, metadataLag); err == nil {
+			_, err = c.layout(ctx, t.topic)
+		}
+	}
+	if errors.Is(err, errNoTopic) || codeOf(err) == sarama.ErrInvalidTopic {
 		return nil // The inbox is gone.
 	} else if err != nil {
 		return notSent(err)

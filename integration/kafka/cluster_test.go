@@ -47,7 +47,7 @@ func startTwoNodes(t *testing.T) *brokers.Broker {
 	must(t, err)
 	eventually(t, "the second broker", func() bool {
 		var nodes []*sarama.Broker
-		err := plainAt(t, b.URL).administer(func(admin sarama.ClusterAdmin) (err error) {
+		err := plainAt(t, "kafka://"+b.Addr(brokers.TLS)).administer(func(admin sarama.ClusterAdmin) (err error) {
 			nodes, _, err = admin.DescribeCluster()
 			return err
 		})

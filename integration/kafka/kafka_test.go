@@ -3,6 +3,7 @@ package kafka_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -33,7 +34,11 @@ func TestConformance(t *testing.T) {
 		target.Extra = append(target.Extra, conformance.RetentionGap(func(_ context.Context, topic core.Object) error {
 			return plain.trim(topic.Name)
 		}), conformance.ForgottenOffsets(func(_ context.Context, group core.Object) error {
-			return plain.administer(func(admin sarama.ClusterAdmin) error { return admin.DeleteConsumerGroup(group.Name) })
+			err := plain.administer(func(admin sarama.ClusterAdmin) error { return admin.DeleteConsumerGroup(group.Name) })
+			if errors.Is(err, sarama.ErrGroupIDNotFound) {
+				return nil // It has had no member. See TestForgottenOffsets for one that has.
+			}
+			return err
 		}))
 	})
 }
