@@ -20,6 +20,9 @@ const (
 	tagLength   = 12
 	// maxSelected is how many tags fit in the broker's 128 KiB frame.
 	maxSelected = 8000
+	// browseInterval is how long a browse is trusted. One ends early, with no
+	// error, if the broker has no memory to page entries in.
+	browseInterval = 30 * time.Second
 )
 
 // catalog is one connection's copy of a queue that is only ever browsed. Another
@@ -32,7 +35,7 @@ type catalog struct {
 	// news has the broker's advisories about the queue's producers, or is nil if
 	// the broker gives none. Each append attaches and detaches a producer.
 	news    *drainer
-	current bool
+	trusted time.Time // until when, if there is no news
 	tags    []string
 	entries [][]byte
 }
@@ -103,18 +106,18 @@ func (c *client) refreshCatalog(cn *conn) ([][]byte, error) {
 		}
 	}
 	if cat.news == nil {
-		cat.current = false
+		cat.trusted = time.Time{}
 	} else if n, err := cat.news.round(discard); err != nil {
-		cat.news, cat.watched, cat.current = nil, false, false
+		cat.news, cat.watched, cat.trusted = nil, false, time.Time{}
 		return nil, err
 	} else if n > 0 {
-		cat.current = false
+		cat.trusted = time.Time{}
 	}
-	if !cat.current {
+	if time.Now().After(cat.trusted) {
 		if err := cat.browse(cn, queueScheme+composite(c.names.catalog())); err != nil {
 			return nil, err
 		}
-		cat.current = true
+		cat.trusted = time.Now().Add(browseInterval)
 		cat.size.Store(int64(len(cat.entries)))
 	}
 	return slices.Clip(cat.entries), nil
