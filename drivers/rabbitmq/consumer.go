@@ -3,10 +3,8 @@ package rabbitmq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"math"
-	"slices"
-	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -33,51 +31,85 @@ func (ch *channel) whyCancelled(queue string) error {
 	return fmt.Errorf("the broker cancelled the consumer of queue %q, which may have been deleted", queue)
 }
 
-func prefetchFor(window int) int { return min(window+queuekit.AckBatch(window), math.MaxUint16) }
-
 // consumer is one claim.
 type consumer struct {
 	*queuekit.Acks
-	rabbit  *rabbit
-	ch      *channel
-	queue   string
-	durable bool
-	acked   bool // read once Acks is closed
-	census  bool // see isCensus
-	fetched chan driver.Delivery
-	closing atomic.Bool
-	stopped chan struct{}
+	link     *link
+	ch       *channel
+	shard    int
+	queue    string
+	prefetch int
+	fetched  chan driver.Delivery // the prefetch keeps it from filling up
+	closed   context.Context
+	close    context.CancelFunc
+
+	ledger ledger // only Acks' goroutine uses it, after the first fetch
+	acked  bool   // read once Acks is closed
 }
 
-func (c *consumer) start(deliveries <-chan amqp.Delivery, window int, lose func(error)) {
-	// The prefetch keeps this from filling up.
-	c.fetched = make(chan driver.Delivery, prefetchFor(window))
-	c.stopped = make(chan struct{})
-	var ledger ledger
-	c.Acks = queuekit.NewAcks(queuekit.AckBatch(min(window, math.MaxUint16)), func(tags []uint64) {
-		c.acked = true
-		c.ch.conn.socket.cork()
-		defer c.ch.conn.socket.uncork()
-		// An ack fails only on a closed channel, which ends the deliveries.
-		ledger.settle(tags, func(tag uint64, multiple bool) { _ = c.ch.Ack(tag, multiple) })
-	})
+func (c *consumer) start(deliveries <-chan amqp.Delivery, ackBatch int, lose func(error)) {
+	c.fetched = make(chan driver.Delivery, c.prefetch)
+	c.closed, c.close = context.WithCancel(context.Background())
+	c.Acks = queuekit.NewAcks(ackBatch, c.sendAcks)
 	c.ch.conn.spawn(func() {
-		for d := range deliveries {
-			select {
-			case c.fetched <- driver.Delivery{Record: decode(&d), Receipt: d.DeliveryTag}:
-			case <-c.stopped:
-			}
+		err := c.receive(deliveries)
+		switch {
+		case c.closed.Err() != nil:
+		case errors.Is(err, errShallow):
+			c.link.depths.Store(c.shard, deeper(c.prefetch))
+			lose(fmt.Errorf("%w: %w", queuekit.ErrClaimLost, err))
+		default:
+			lose(c.explain(classify(c.ch.whyCancelled(c.queue))))
 		}
-		if c.closing.Load() {
-			return
-		}
-		err := c.ch.whyCancelled(c.queue)
-		if timedOut(err) {
-			c.rabbit.Logger.Warn("ferry: a message was held beyond the broker's consumer_timeout, and will be delivered again", "queue", c.queue)
-			err = fmt.Errorf("%w: %w", queuekit.ErrClaimLost, err)
-		}
-		lose(classify(err))
 	})
+}
+
+// receive returns when no more can be received.
+func (c *consumer) receive(deliveries <-chan amqp.Delivery) error {
+	if c.shard != driver.AnyShard {
+		first, open := <-deliveries
+		if !open {
+			return nil
+		}
+		line, err := restoreOrder(c.closed, first, deliveries, c.prefetch, markerPatience)
+		if err != nil {
+			return err
+		}
+		if handedBack(&first) > 0 {
+			c.ledger.floor = first.DeliveryTag // It was the marker.
+		}
+		for i := range line {
+			c.hand(&line[i])
+		}
+	}
+	for d := range deliveries {
+		c.hand(&d)
+	}
+	return nil
+}
+
+func (c *consumer) hand(d *amqp.Delivery) {
+	select {
+	case c.fetched <- driver.Delivery{Record: decode(d), Receipt: d.DeliveryTag}:
+	case <-c.closed.Done():
+	}
+}
+
+func (c *consumer) sendAcks(tags []uint64) {
+	c.acked = true
+	c.ch.conn.socket.cork()
+	defer c.ch.conn.socket.uncork()
+	// An ack fails only on a closed channel, which ends the deliveries.
+	c.ledger.settle(tags, func(tag uint64, multiple bool) { _ = c.ch.Ack(tag, multiple) })
+}
+
+// explain marks the broker's consumer_timeout as the loss of this claim alone.
+func (c *consumer) explain(err error) error {
+	if !timedOut(err) {
+		return err
+	}
+	c.link.rabbit.Logger.Warn("ferry: a message was held beyond the broker's consumer_timeout, and will be delivered again", "queue", c.queue)
+	return fmt.Errorf("%w: %w", queuekit.ErrClaimLost, err)
 }
 
 func (c *consumer) Fetch(ctx context.Context, into []driver.Delivery) (int, error) {
@@ -87,14 +119,14 @@ func (c *consumer) Fetch(ctx context.Context, into []driver.Delivery) (int, erro
 // Close closes the channel, and does not cancel the consumer first: that would
 // let a shard's next consumer start while this one still holds earlier messages.
 func (c *consumer) Close(ctx context.Context) error {
-	c.closing.Store(true)
-	close(c.stopped)
+	c.close()
 	c.Acks.Close()
-	err := c.rabbit.release(ctx, c.ch, c.queue, c.acked && c.durable, c.census)
-	if timedOut(err) {
-		return fmt.Errorf("%w: %w", queuekit.ErrClaimLost, err)
+	src, spec := c.link.req.Source, c.link.req.Spec
+	err := c.link.rabbit.release(ctx, c.ch, c.queue, c.acked && src.Durable(), isCensus(src, spec, c.shard))
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
-	return err
+	return c.explain(err)
 }
 
 // confirmAcks makes two round trips through the queue. The broker's channel holds
@@ -142,34 +174,5 @@ func pollUntil(ctx context.Context, done func() bool) {
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-// ledger turns the acks of one channel into few frames.
-type ledger struct {
-	floor uint64          // every tag up to it is acked
-	ahead map[uint64]bool // acked beyond floor+1
-}
-
-// settle acks tags in ascending order, which is the order of any one key, with
-// one frame for those that leave no gap below them.
-func (l *ledger) settle(tags []uint64, ack func(tag uint64, multiple bool)) {
-	slices.Sort(tags)
-	joined := 0
-	for ; joined < len(tags) && tags[joined] == l.floor+1; joined++ {
-		for l.floor++; l.ahead[l.floor+1]; l.floor++ {
-			delete(l.ahead, l.floor+1)
-		}
-	}
-	if joined > 0 {
-		// Not the floor: naming a tag that was acked before is a channel error.
-		ack(tags[joined-1], true)
-	}
-	for _, tag := range tags[joined:] {
-		if l.ahead == nil {
-			l.ahead = map[uint64]bool{}
-		}
-		l.ahead[tag] = true
-		ack(tag, false)
 	}
 }

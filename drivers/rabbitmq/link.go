@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -32,6 +33,7 @@ type link struct {
 	req    driver.Membership
 	member driver.Member
 	inbox  string
+	depths sync.Map // by shard, the prefetch of its next consumer: see restoreOrder
 
 	presenceExchange object
 	presenceKey      string
@@ -45,7 +47,11 @@ func (l *link) ReplyAddress() string { return l.inbox }
 
 func (l *link) Open(ctx context.Context, shard int, lose func(error)) (queuekit.Consumer, error) {
 	src := l.req.Source
-	c := &consumer{rabbit: l.rabbit, durable: src.Durable(), census: isCensus(src, l.req.Spec, shard)}
+	ackBatch := queuekit.AckBatch(min(l.req.Window, maxPrefetch))
+	c := &consumer{link: l, shard: shard, prefetch: min(l.req.Window+ackBatch, maxPrefetch)}
+	if depth, ok := l.depths.LoadAndDelete(shard); ok {
+		c.prefetch = depth.(int)
+	}
 	prepare := func(*channel) error { return nil }
 	switch {
 	case src.Durable():
@@ -66,14 +72,14 @@ func (l *link) Open(ctx context.Context, shard int, lose func(error)) (queuekit.
 	var err error
 	c.ch, err = l.rabbit.consuming.open(ctx, func(ch *channel) (err error) {
 		if err = prepare(ch); err == nil {
-			deliveries, err = subscribe(ch, c.queue, prefetchFor(l.req.Window), nil)
+			deliveries, err = subscribe(ch, c.queue, c.prefetch, nil)
 		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	c.start(deliveries, l.req.Window, lose)
+	c.start(deliveries, ackBatch, lose)
 	return c, nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -15,16 +14,16 @@ import (
 const (
 	firstPeek = 64
 	// peekPatience is how long a peek waits for a message before it asks whether there still is one.
-	peekPatience = time.Second
+	peekPatience = 2 * time.Second
 )
 
 var errSeenEnough = errors.New("the visitor has seen enough")
 
 // Peek borrows messages, since AMQP cannot browse. They are never acked, and
-// closing the channel puts them back in their places.
+// closing the channel hands them back.
 func (r *rabbit) Peek(ctx context.Context, src driver.Source, spec driver.Spec, visit func(*driver.Record) bool) error {
-	if err := checkNames(src); err != nil {
-		return err
+	if src.Attached {
+		return driver.Refused(fmt.Errorf("rabbitmq: a peek counts against an attached queue's delivery limit, and could destroy messages: %w", errors.ErrUnsupported))
 	}
 	select {
 	case r.peeking <- struct{}{}:
@@ -32,8 +31,9 @@ func (r *rabbit) Peek(ctx context.Context, src driver.Source, spec driver.Spec, 
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	for _, queue := range r.queueNames(src, spec) {
-		switch err := r.peekQueue(ctx, queue, visit); {
+	for _, shard := range shardsOf(src, spec) {
+		p := &peek{rabbit: r, queue: r.queueName(src, shard), ordered: shard != driver.AnyShard, visit: visit}
+		switch err := p.run(ctx); {
 		case errors.Is(err, errSeenEnough):
 			return nil
 		case err != nil:
@@ -43,70 +43,102 @@ func (r *rabbit) Peek(ctx context.Context, src driver.Source, spec driver.Spec, 
 	return nil
 }
 
-// peekQueue borrows as little as it can. A consumer's prefetch is fixed, so to
-// see further it starts again with a larger one, and skips what it has shown.
-func (r *rabbit) peekQueue(ctx context.Context, queue string, visit func(*driver.Record) bool) error {
-	for shown, depth := 0, firstPeek; ; depth = min(depth*4, math.MaxUint16) {
-		q, err := r.stat(ctx, queue)
-		if err != nil || q.Messages <= shown {
+// peek is a look at one queue.
+type peek struct {
+	rabbit  *rabbit
+	queue   string
+	ordered bool
+	visit   func(*driver.Record) bool
+	shown   int
+}
+
+// run borrows as little as it can. A consumer's prefetch is fixed, so to see
+// further it starts again with a larger one, and skips what it has shown.
+func (p *peek) run(ctx context.Context) error {
+	for depth := firstPeek; ; depth = deeper(depth) {
+		q, err := p.rabbit.stat(ctx, p.queue)
+		switch {
+		case err != nil || q.Messages <= p.shown:
+			return err
+		case p.ordered && q.Consumers > 0:
+			return p.claimed()
+		case p.shown == maxPrefetch:
+			return driver.Refused(fmt.Errorf("rabbitmq: cannot peek beyond %d messages of queue %q", p.shown, p.queue))
+		}
+		err = p.borrow(ctx, depth, min(depth, q.Messages))
+		if !errors.Is(err, errShallow) && (err != nil || p.shown < depth) {
 			return err
 		}
-		if shown == math.MaxUint16 {
-			return driver.Refused(fmt.Errorf("rabbitmq: cannot peek beyond %d messages of queue %q", shown, queue))
-		}
-		seen := 0
-		err = r.borrow(ctx, queue, min(depth, q.Messages), func(d *amqp.Delivery) bool {
-			seen++
-			return seen <= shown || visit(decode(d))
-		})
-		if err != nil || seen < depth {
-			return err
-		}
-		shown = seen
 	}
 }
 
-func (r *rabbit) borrow(ctx context.Context, queue string, count int, visit func(*amqp.Delivery) bool) (err error) {
+func (p *peek) claimed() error {
+	return fmt.Errorf("%w: only the member that has claimed queue %q can see what waits in it", driver.ErrInUse, p.queue)
+}
+
+func (p *peek) borrow(ctx context.Context, depth, expected int) (err error) {
 	var deliveries <-chan amqp.Delivery
-	ch, err := r.consuming.open(ctx, func(ch *channel) (err error) {
-		deliveries, err = subscribe(ch, queue, count, nil)
+	ch, err := p.rabbit.consuming.open(ctx, func(ch *channel) (err error) {
+		deliveries, err = subscribe(ch, p.queue, depth, nil)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	defer func() {
-		if failure := r.release(ctx, ch, queue, false, true); failure != nil && (err == nil || errors.Is(err, errSeenEnough)) {
-			err = failure
+		if errors.Is(err, amqp.ErrClosed) {
+			err = classify(ch.whyCancelled(p.queue))
 		}
+		// A failure here means that the channel is gone, which hands all back too.
+		_ = p.rabbit.release(ctx, ch, p.queue, false, true)
 	}()
 
-	// Other consumers, or the queue's TTL, may have taken some of the count.
-	for seen, exhausted := 0, false; seen < count; {
-		select {
-		case d, open := <-deliveries:
-			if !open {
-				return classify(ch.whyCancelled(queue))
-			}
-			if seen++; !visit(&d) {
-				return errSeenEnough
-			}
-			exhausted = false
-		case <-time.After(peekPatience):
-			if exhausted {
-				return nil
-			}
-			// What the broker has sent arrives ahead of this answer, hence one more wait.
-			q, err := r.stat(ctx, queue)
-			if err != nil {
+	for seen := 0; seen < expected; {
+		d, ok, err := p.next(ctx, deliveries, seen == 0)
+		if !ok {
+			return err
+		}
+		line := []amqp.Delivery{d}
+		if seen == 0 {
+			if line, err = restoreOrder(ctx, d, deliveries, depth, peekPatience); err != nil {
 				return err
 			}
-			if exhausted = q.Messages == 0; !exhausted && seen == 0 && q.Consumers > 1 {
-				return fmt.Errorf("%w: only the consumer of queue %q can see what waits in it", driver.ErrInUse, queue)
+		}
+		for i := range line {
+			if seen++; seen > p.shown {
+				if p.shown++; !p.visit(decode(&line[i])) {
+					return errSeenEnough
+				}
 			}
-		case <-ctx.Done():
-			return ctx.Err()
 		}
 	}
 	return nil
+}
+
+// next gives up once the queue is empty: other consumers, or the queue's TTL,
+// may have taken some of what was expected.
+func (p *peek) next(ctx context.Context, deliveries <-chan amqp.Delivery, first bool) (d amqp.Delivery, ok bool, err error) {
+	var q amqp.Queue
+	// What the broker has sent arrives ahead of its count, hence the second wait.
+	for counted := false; ; counted = true {
+		select {
+		case d, open := <-deliveries:
+			if !open {
+				return d, false, amqp.ErrClosed
+			}
+			return d, true, nil
+		case <-time.After(peekPatience):
+		case <-ctx.Done():
+			return d, false, ctx.Err()
+		}
+		if counted && q.Messages == 0 {
+			return d, false, nil
+		}
+		if counted && first && p.ordered {
+			return d, false, p.claimed()
+		}
+		if q, err = p.rabbit.stat(ctx, p.queue); err != nil {
+			return d, false, err
+		}
+	}
 }
