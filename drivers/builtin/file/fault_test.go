@@ -107,6 +107,12 @@ func TestPowerLoss(t *testing.T) {
 		if changesDisk(op) && random.IntN(3) == 0 {
 			cut()
 		}
+		// Files are not yet durable here, and each may or may not survive.
+		if op.Kind == errorfs.OpFileSync && op.Path == storeDir+"/"+dbName {
+			for range 4 {
+				cut()
+			}
+		}
 		return nil
 	}))
 	bt.Must(t, work(t, watched, func(p progress) {

@@ -3,6 +3,7 @@ package file
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -62,7 +63,13 @@ func (f *fuse) openForWrite(open func() (vfs.File, error)) (vfs.File, error) {
 }
 
 func (f *fuse) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return f.openForWrite(func() (vfs.File, error) { return f.FS.Create(name, category) })
+	file, err := f.openForWrite(func() (vfs.File, error) { return f.FS.Create(name, category) })
+	// Pebble creates a manifest, creates the marker that names it and removes the
+	// old marker before it syncs the folder. A power cut may keep any one of those.
+	if base := f.PathBase(name); strings.HasPrefix(base, "MANIFEST-") || strings.HasPrefix(base, "marker.") {
+		f.change(func() error { return syncFolder(f.FS, f.PathDir(name)) })
+	}
+	return file, err
 }
 
 func (f *fuse) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {

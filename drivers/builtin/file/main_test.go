@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/goleak"
@@ -23,7 +24,10 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-const storeDir = "/bus"
+const (
+	storeDir  = "/bus"
+	retention = 10 * time.Minute
+)
 
 var (
 	jobs    = bt.Queue("jobs")
@@ -35,7 +39,9 @@ func dialOn(disk vfs.FS) (driver.Driver, error) {
 	if err := makeFolder(disk, storeDir); err != nil {
 		return nil, err
 	}
-	b, err := openBroker(disk, storeDir, DefaultOptions(), slog.New(slog.DiscardHandler))
+	options := DefaultOptions()
+	options.Retention = retention
+	b, err := openBroker(disk, storeDir, options, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil, err
 	}

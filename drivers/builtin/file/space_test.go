@@ -40,7 +40,7 @@ func TestSpaceComesBackAroundAStuckRecord(t *testing.T) {
 		c := openOn(t, disk)
 		c.Create(jobs)
 		c.Put(jobs, bt.Records(0, count, 0, size)...)
-		time.Sleep(48 * time.Hour)
+		time.Sleep(2 * retention)
 		mustTake(t, disk, count*size, 2*count*size)
 
 		m := c.Join(jobs)
@@ -77,9 +77,9 @@ func TestATopicIsStoredOnceAndThenExpires(t *testing.T) {
 		for _, g := range groups {
 			bt.Must(t, c.Purge(t.Context(), g, bt.Spec))
 		}
-		time.Sleep(DefaultOptions().Retention - time.Hour)
+		time.Sleep(retention - time.Minute)
 		mustTake(t, disk, count*size, 2*count*size)
-		time.Sleep(2 * time.Hour)
+		time.Sleep(3 * time.Minute)
 		mustTake(t, disk, 0, count*size/10)
 	})
 }
