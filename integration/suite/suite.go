@@ -14,6 +14,7 @@ import (
 
 	"github.com/ferry/ferry/core/conformance"
 	"github.com/ferry/ferry/integration/brokers"
+	"github.com/ferry/ferry/middleware/outbox/outboxtest"
 )
 
 // ResultsVariable names the folder that receives a BACKEND.json for each run.
@@ -72,7 +73,7 @@ func (b *Backend) givenURL() string { return os.Getenv("FERRY_" + strings.ToUppe
 // own fixtures; its broker is nil if the URL came from the environment.
 func (b *Backend) Run(t *testing.T, complete func(*conformance.Target, *brokers.Broker)) {
 	t.Helper()
-	target := conformance.Target{Name: b.name, URL: b.URL(t)}
+	target := conformance.Target{Name: b.name, URL: b.URL(t), Extra: outboxtest.Cases()}
 	var broker *brokers.Broker
 	if b.givenURL() == "" {
 		broker = b.Broker(t)
