@@ -142,3 +142,17 @@ func (e *entrant) leave() {
 	}
 	e.session, e.client, e.check = nil, client{}, nil
 }
+
+func byCallers(callers int) string {
+	if callers == 1 {
+		return "1-caller"
+	}
+	return fmt.Sprintf("%d-callers", callers)
+}
+
+func byLoad(callers, batch int) string {
+	if batch > 1 {
+		return fmt.Sprintf("batches-of-%d", batch)
+	}
+	return byCallers(callers)
+}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 
 	"go.opentelemetry.io/otel/sdk/metric"
@@ -97,20 +96,6 @@ func fileCases() []benchmark {
 		name: "file/drain", about: "A newly opened store hands its backlog to an empty handler, which acks. Pebble only reads.",
 		load: draining(), contenders: contenders, targets: targets(target(3, jetStreamFamily)),
 	}}
-}
-
-func byCallers(callers int) string {
-	if callers == 1 {
-		return "1-caller"
-	}
-	return fmt.Sprintf("%d-callers", callers)
-}
-
-func byLoad(callers, batch int) string {
-	if batch > 1 {
-		return fmt.Sprintf("batches-of-%d", batch)
-	}
-	return byCallers(callers)
 }
 
 func ferryMiddleware(*session) ([]core.Option, []core.Middleware) {

@@ -84,10 +84,12 @@ func openPebble(s *session) client {
 		}),
 		consume: func(handle func([]byte)) {
 			records := must(db.NewIter(nil))
-			for records.First(); records.Valid(); records.Next() {
-				handle(records.Value()[:bodySize])
-			}
-			check(records.Close())
+			s.spawn(1, func() error {
+				for records.First(); records.Valid(); records.Next() {
+					handle(records.Value()[:bodySize])
+				}
+				return records.Close()
+			})
 		},
 	}
 }

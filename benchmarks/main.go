@@ -34,7 +34,7 @@ type suite struct {
 
 func suites() []suite {
 	return []suite{
-		builtinSuite(),
+		builtinSuite(), kafkaSuite(), rabbitSuite(), rocketSuite(), activeSuite(), postgresSuite(), redisSuite(),
 	}
 }
 

@@ -144,3 +144,14 @@ func try(f func()) (err error) {
 	f()
 	return nil
 }
+
+// eventually waits for a broker to catch up with what was just created.
+func eventually(s *session, attempt func() error) {
+	deadline := time.Now().Add(patience)
+	for err := attempt(); err != nil; err = attempt() {
+		if s.ctx.Err() != nil || time.Now().After(deadline) {
+			check(err)
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}

@@ -133,12 +133,18 @@ func (e *entrant) drain(n int, fillTime time.Duration) report.Round {
 	c, arrived, slow := e.open(e.session), e.arrived, e.slow
 	m := e.startMeter()
 	e.sent.take(n)
+	var subscribed sync.WaitGroup
+	subscribed.Add(1)
+	release := sync.OnceFunc(subscribed.Done)
+	defer release()
 	c.consume(func(body []byte) {
+		subscribed.Wait() // A peer with many subscriptions gets to open them all.
 		if slow {
 			time.Sleep(time.Millisecond)
 		}
 		arrived.add(body)
 	})
+	release()
 	e.awaitAll()
 	m.began = *arrived.first.Load()
 	return m.stop(sender{}, 0)
