@@ -3,8 +3,10 @@ package rabbitmq
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -13,6 +15,7 @@ import (
 
 const (
 	catalogPrefetch = 1000
+	emptyPatience   = 500 * time.Millisecond
 	streamOffset    = "x-stream-offset"
 )
 
@@ -82,7 +85,7 @@ func (c *catalog) write(ctx context.Context, entry []byte) error {
 	})
 }
 
-// follow returns a running tail of a stream that is not empty.
+// follow returns a running tail.
 func (c *catalog) follow(ctx context.Context) (*tail, error) {
 	select {
 	case c.turn <- struct{}{}:
@@ -97,7 +100,7 @@ func (c *catalog) follow(ctx context.Context) (*tail, error) {
 	if err := r.ensure(ctx, r.layout(driver.Source{}, driver.Spec{})...); err != nil {
 		return nil, err
 	}
-	// The count lags, which at worst costs one seal too many.
+	// The count is only a hint, which saves lastChunk a wait on a new stream.
 	q, err := r.stat(ctx, c.stream.name)
 	if err == nil && q.Messages == 0 {
 		err = c.write(ctx, nil)
@@ -145,14 +148,25 @@ func (c *catalog) lastChunk(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	defer ch.discard()
-	select {
-	case d, open := <-deliveries:
-		if !open {
-			return 0, classify(ch.whyCancelled(c.stream.name))
+	for patience := emptyPatience; ; patience *= 2 {
+		select {
+		case d, open := <-deliveries:
+			if !open {
+				return 0, classify(ch.whyCancelled(c.stream.name))
+			}
+			return offsetOf(&d), nil
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		case <-time.After(patience):
 		}
-		return offsetOf(&d), nil
-	case <-ctx.Done():
-		return 0, ctx.Err()
+		// A new, empty stream sometimes has a count of 1. A seal gives it a last
+		// chunk. If the broker is only slow, the read need not wait for that seal.
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		err := c.write(attempt, nil)
+		cancel()
+		if errors.Is(err, driver.ErrRefused) {
+			return 0, err
+		}
 	}
 }
 

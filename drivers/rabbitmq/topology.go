@@ -2,7 +2,9 @@ package rabbitmq
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -17,8 +19,14 @@ func (r *rabbit) Declare(ctx context.Context, src driver.Source, spec driver.Spe
 	if src.Attached {
 		spec.Shards = 1
 	}
+	isNew := r.queueType == quorum && !r.Verify && !src.Attached && r.lacksQueue(ctx, src, spec)
 	if err := r.ensure(ctx, r.layout(src, spec)...); err != nil {
 		return spec, err
+	}
+	if isNew {
+		if err := r.saveRegistry(ctx); err != nil {
+			return spec, err
+		}
 	}
 	if src.Group == "" || src.Attached || r.Verify || len(spec.StaleSubjects) == 0 {
 		return spec, nil
@@ -34,6 +42,39 @@ func (r *rabbit) Declare(ctx context.Context, src driver.Source, spec driver.Spe
 		}
 		return nil
 	})
+}
+
+func (r *rabbit) lacksQueue(ctx context.Context, src driver.Source, spec driver.Spec) bool {
+	return src.Durable() && absent(r.consuming.do(ctx, func(ch *amqp.Channel) error {
+		for _, queue := range r.queueNames(src, spec) {
+			if _, err := statOn(ch, queue); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+}
+
+// saveRegistry makes new quorum queues survive a crash. A node holds the entry of
+// its newest one in memory for about a second, and if it is killed meanwhile, that
+// queue comes back empty and with no leader. Creating another writes the entry out.
+func (r *rabbit) saveRegistry(ctx context.Context) error {
+	// The broker never forgets a quorum queue's name, so there are few of them.
+	const names, unusedMillis = 4096, 60_000
+	name := fmt.Sprintf("%sscratch.%d", driver.NamePrefix, rand.IntN(names))
+	err := r.consuming.do(ctx, func(ch *amqp.Channel) error {
+		args := amqp.Table{amqp.QueueTypeArg: quorum, "x-quorum-initial-group-size": int32(1), amqp.QueueTTLArg: int32(unusedMillis)}
+		if _, err := ch.QueueDeclare(name, true, false, false, false, args); err != nil {
+			return err
+		}
+		_, err := ch.QueueDelete(name, false, false, false)
+		return err
+	})
+	if errors.Is(err, driver.ErrRefused) {
+		r.Logger.Warn("ferry: a new queue may not survive a crash of the broker in its first second", "error", err)
+		return nil
+	}
+	return err
 }
 
 // ensure creates objects in order, or checks them if it may not.
