@@ -93,7 +93,8 @@ func TestRosterFollowsNotesAndSilence(t *testing.T) {
 		deadlines := map[string]time.Time{}
 		for range 200 {
 			now = now.Add(time.Duration(rng.Int64N(int64(time.Second))))
-			before, changed := len(deadlines), false
+			var changed bool
+			before := len(deadlines)
 			switch n := (note{[]byte{hello, beat, goodbye, 0}[rng.IntN(4)], others[rng.IntN(len(others))]}); n.kind {
 			case 0:
 				maps.DeleteFunc(deadlines, func(_ string, at time.Time) bool { return !at.After(now) })
