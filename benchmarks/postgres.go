@@ -22,7 +22,7 @@ const outboxCallers = 16
 func postgresSuite() suite {
 	commit := func(name, about string, callers, batch int) benchmark {
 		return benchmark{
-			name: name, about: about + " A relay takes them to a broker in memory, and the clock stops at the handler.",
+			name: name, about: about + " A relay takes them to a broker in memory, and the clock stops at the handler. By default, Watermill polls once a second.",
 			load: flowing(callers, batch),
 			contenders: []contender{
 				{family: ferryFamily, open: openOutbox},
