@@ -151,6 +151,31 @@ func TestSerializableWritersDoNotConflict(t *testing.T) {
 	}
 }
 
+// Plans are kept, and these are made while a scan is the cheapest way.
+func TestRelayNeverScansTheTable(t *testing.T) {
+	r := newRig(t, newDSN(t))
+	r.db.SetMaxOpenConns(1)
+	must(r.db.Exec(`ALTER TABLE ferry_outbox SET (autovacuum_enabled = false)`))
+	check(r.begin(sql.LevelDefault, "k", "0").Commit())
+	must(r.db.Exec(`ANALYZE ferry_outbox`))
+	r.relay()
+	r.expect("0")
+	scans := func() (n int) {
+		must(r.db.Exec(`SELECT pg_stat_force_next_flush()`))
+		check(r.db.QueryRow(`SELECT pg_stat_get_numscans('ferry_outbox'::regclass)`).Scan(&n))
+		return n
+	}
+	before := scans()
+	for i := range 20 {
+		check(r.begin(sql.LevelDefault, "k", strconv.Itoa(i)).Commit())
+		r.expect(strconv.Itoa(i))
+	}
+	// The search for refused rows may scan, and runs twice a minute.
+	if n := scans() - before; n > 4 {
+		t.Errorf("relaying 20 messages scanned the table %d times", n)
+	}
+}
+
 func TestExportedSchemaNeedsNoRightToCreate(t *testing.T) {
 	dsn := newDSN(t)
 	owner, script := connect(t, dsn), outbox.PostgresSchema()+sqlstore.PostgresSchema()

@@ -9,13 +9,16 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/ferry/ferry/core"
 	"github.com/ferry/ferry/core/conformance"
+	"github.com/ferry/ferry/core/driver"
 	_ "github.com/ferry/ferry/drivers/builtin/file"
 	_ "github.com/ferry/ferry/drivers/builtin/mem"
 	"github.com/ferry/ferry/middleware/outbox"
@@ -185,6 +188,43 @@ func TestRowsThatTheBusWillNotTakeAreParked(t *testing.T) {
 	if len(refused) != 2 || !strings.Contains(refused[0].Reason, "damaged") || refused[1].Reason != "against policy" {
 		t.Errorf("refused are %+v", refused)
 	}
+}
+
+// awayDriver fails every send while away is set.
+type awayDriver struct {
+	driver.Driver
+	away *atomic.Bool
+}
+
+func (d awayDriver) Send(ctx context.Context, to driver.Destination, spec driver.Spec, records []*driver.Record) error {
+	if d.away.Load() {
+		return errors.New("connection reset")
+	}
+	return d.Driver.Send(ctx, to, spec, records)
+}
+
+func TestRowsWaitOutABrokerThatIsAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, _ := setUp(t)
+		var away atomic.Bool
+		bus := must(core.Open(t.Context(), "mem://", core.WithLogger(quiet),
+			core.WithDriverWrapper(func(d driver.Driver) driver.Driver { return awayDriver{d, &away} })))
+		defer bus.Close(t.Context())
+		box := must(outbox.New(t.Context(), outbox.SQLite(db), bus, outbox.WithPollInterval(time.Second)))
+		sub := must(bus.Subscribe(t.Context(), core.Queue("q")))
+		away.Store(true)
+		commit(db, box, core.Queue("q"), &core.Message{ID: "1", Key: "k"}, &core.Message{ID: "2", Key: "k"})
+		defer startRelay(t.Context(), box)()
+
+		time.Sleep(3 * time.Minute) // The bus gives up after one.
+		if stats := must(box.Stats(t.Context())); stats != (outbox.Stats{Pending: 2}) {
+			t.Errorf("stats are %+v", stats)
+		}
+		away.Store(false)
+		if got := receive(sub).ID + receive(sub).ID; got != "12" {
+			t.Errorf("received %q", got)
+		}
+	})
 }
 
 func TestClosedBusEndsTheRelayAndKeepsTheRow(t *testing.T) {

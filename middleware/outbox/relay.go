@@ -12,9 +12,12 @@ import (
 )
 
 const (
-	// briskPoll is the wait after a batch, or after a publish in this process. It
-	// doubles while nothing comes.
+	// briskPoll is the wait after a publish in this process. It doubles while
+	// nothing comes.
 	briskPoll = time.Millisecond
+	// gathering is the wait after a batch of several rows, which lets a steady
+	// flow of commits share the next fetch and delete.
+	gathering = 5 * time.Millisecond
 	// patience is how long a slow destination may hold up the others.
 	patience = time.Second
 	// maxSlowFlights bounds what is in memory while the broker is away.
@@ -109,14 +112,18 @@ func (r *relay) step(ctx context.Context) error {
 		r.idle(ctx, time.Since(start))
 		return nil
 	}
-	r.poll = briskPoll
+	r.poll = 0
 	if err := r.forward(ctx, rows); err != nil || len(rows) == rowsPerFetch {
 		return err
 	}
 	if err := r.settle(ctx); err != nil {
 		return err
 	}
-	r.rest(ctx, briskPoll-time.Since(start), nil)
+	wait := briskPoll
+	if len(rows) > 1 {
+		wait = min(gathering, r.pollInterval)
+	}
+	r.rest(ctx, wait, nil)
 	return nil
 }
 

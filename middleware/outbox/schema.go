@@ -1,6 +1,10 @@
 package outbox
 
-import "github.com/ferry/ferry/middleware/internal/sqldb"
+import (
+	"slices"
+
+	"github.com/ferry/ferry/middleware/internal/sqldb"
+)
 
 // Format is the version of the tables. [New] and [NewInbox] refuse a newer one
 // with [errors.ErrUnsupported].
@@ -63,6 +67,28 @@ EXCEPTION WHEN duplicate_object THEN NULL;
 END $$`,
 }
 
+// On PostgreSQL the relay's two frequent statements are functions, which can
+// insist on the index. A plan made while the table was nearly empty, as it mostly
+// is, would go on reading all of it, dead rows included, when it has grown.
+const byIndexOnly = `LANGUAGE plpgsql SET search_path FROM CURRENT
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan`
+
+var postgresRelay = []string{
+	`CREATE OR REPLACE FUNCTION ferry_outbox_fetch(busy BYTEA[], max_rows BIGINT, max_bytes BIGINT)
+RETURNS TABLE (seq BIGINT, destination BYTEA, key BYTEA, id BYTEA, envelope BYTEA, body BYTEA, retried BOOLEAN, blocked BOOLEAN)
+STABLE ` + byIndexOnly + ` AS $$
+#variable_conflict use_column
+BEGIN
+RETURN QUERY ` + fetchStatement("destination <> ALL (busy)", "max_rows", "max_bytes") + `;
+END $$`,
+
+	`CREATE OR REPLACE FUNCTION ferry_outbox_delete(seqs BIGINT[]) RETURNS void
+` + byIndexOnly + ` AS $$
+BEGIN
+	DELETE FROM ferry_outbox WHERE seq = ANY (seqs);
+END $$`,
+}
+
 // AUTOINCREMENT never reuses a number, which a stalled relay may yet delete.
 var sqliteOutbox = []string{`CREATE TABLE IF NOT EXISTS ferry_outbox (
 	seq         INTEGER PRIMARY KEY AUTOINCREMENT,` + outboxColumns}
@@ -70,7 +96,7 @@ var sqliteOutbox = []string{`CREATE TABLE IF NOT EXISTS ferry_outbox (
 func outboxSchema(d *sqldb.Dialect) sqldb.Schema {
 	table := sqliteOutbox
 	if d == sqldb.Postgres {
-		table = postgresOutbox
+		table = slices.Concat(postgresOutbox, postgresRelay)
 	}
 	return sqldb.Schema{Part: "outbox", Statements: append(table,
 		`CREATE INDEX IF NOT EXISTS ferry_outbox_due ON ferry_outbox (seq) WHERE `+isDue,

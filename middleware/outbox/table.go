@@ -24,12 +24,11 @@ type table struct {
 	conn    sqldb.Conn
 	dialect *sqldb.Dialect
 	// inserts[n-1] writes n rows.
-	inserts  [rowsPerInsert]string
-	fetchAll string
+	inserts [rowsPerInsert]string
 }
 
 func newTable(conn sqldb.Conn, d *sqldb.Dialect) *table {
-	t := &table{conn: conn, dialect: d, fetchAll: d.SQL(fetchStatement(isDue))}
+	t := &table{conn: conn, dialect: d}
 	for i := range t.inserts {
 		t.inserts[i] = d.SQL(`INSERT INTO ferry_outbox (destination, key, id, envelope, body) VALUES ` + sqldb.Repeat("($, $, $, $, $)", i+1, 1))
 	}
@@ -87,25 +86,27 @@ func (r *row) scan(from sqldb.Row, more ...any) error {
 const earlierParked = `SELECT 1 FROM ferry_outbox p WHERE p.` + isParked + ` AND p.destination = o.destination AND p.key = o.key AND p.seq < o.seq`
 
 // fetchStatement keeps no cursor, which would pass a row that commits late.
-func fetchStatement(wanted string) string {
+func fetchStatement(wanted, maxRows, maxBytes string) string {
 	return fmt.Sprintf(`SELECT `+rowColumns+`, state = `+stateRetrying+`,
 	CASE WHEN length(key) > 0 AND EXISTS (SELECT 1 FROM ferry_outbox WHERE `+isParked+`) THEN EXISTS (`+earlierParked+`) ELSE false END
 FROM ferry_outbox o WHERE %[1]s AND seq <= (
 	SELECT max(seq) FROM (
 		SELECT seq, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - size AS ahead
-		FROM (SELECT seq, length(body) AS size FROM ferry_outbox WHERE %[1]s ORDER BY seq LIMIT %[2]d) AS oldest
-	) AS sums WHERE ahead < %[3]d
-) ORDER BY seq`, wanted, rowsPerFetch, bytesPerFetch)
+		FROM (SELECT seq, length(body) AS size FROM ferry_outbox WHERE %[1]s ORDER BY seq LIMIT %[2]s) AS oldest
+	) AS sums WHERE ahead < %[3]s
+) ORDER BY seq`, isDue+" AND "+wanted, maxRows, maxBytes)
 }
 
 // fetch returns the oldest rows that are due, but none for the busy destinations.
 func (t *table) fetch(ctx context.Context, busy []string) (rows []*row, err error) {
-	statement, args := t.fetchAll, make([]any, len(busy))
-	if len(busy) > 0 {
-		statement = t.dialect.SQL(fetchStatement(isDue + ` AND destination NOT IN (` + sqldb.Repeat("$", len(busy), 1) + `)`))
-		for i, destination := range busy {
-			args[i] = []byte(destination)
-		}
+	list := sqldb.Repeat("$", len(busy), 3)
+	statement := `SELECT * FROM ferry_outbox_fetch(CAST(ARRAY[` + list + `] AS BYTEA[]), $1, $2)`
+	if t.dialect == sqldb.SQLite {
+		statement = t.dialect.SQL(fetchStatement(`destination NOT IN (`+list+`)`, "$1", "$2"))
+	}
+	args := []any{rowsPerFetch, bytesPerFetch}
+	for _, destination := range busy {
+		args = append(args, []byte(destination))
 	}
 	err = t.conn.Query(ctx, func(from sqldb.Row) error {
 		r := new(row)
@@ -116,7 +117,11 @@ func (t *table) fetch(ctx context.Context, busy []string) (rows []*row, err erro
 }
 
 func (t *table) delete(ctx context.Context, seqs []int64) error {
-	_, err := t.exec(ctx, `DELETE FROM ferry_outbox WHERE seq {in list}`, t.dialect.List(seqs))
+	statement := `SELECT ferry_outbox_delete(CAST(CAST($1 AS TEXT) AS BIGINT[]))`
+	if t.dialect == sqldb.SQLite {
+		statement = `DELETE FROM ferry_outbox WHERE seq {in list}`
+	}
+	_, err := t.exec(ctx, statement, t.dialect.List(seqs))
 	return err
 }
 

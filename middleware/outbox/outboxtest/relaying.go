@@ -21,14 +21,7 @@ func keyOrderWithSeveralRelays[Tx any](f *fixture[Tx]) {
 	f.exec(`CREATE TABLE counters (name INTEGER PRIMARY KEY, n INTEGER NOT NULL)`)
 	f.exec(`INSERT INTO counters VALUES (0, 0), (1, 0), (2, 0)`)
 	box, sub := f.outbox(f.bus), f.subscribe(events)
-	// Stopping waits only so long for a confirm, so no relay is left to declare the queue.
-	relays := make([]*outbox.Outbox[Tx], 2)
-	for i := range relays {
-		bus := f.Open()
-		f.Must(bus.Declare(f.Context(), events))
-		relays[i] = f.outbox(bus)
-	}
-	stops := []func(){f.relay(relays[0]), f.relay(relays[1])}
+	stops := []func(){f.relay(f.outbox(f.Open())), f.relay(f.outbox(f.Open()))}
 	f.relay(box)
 
 	count := f.dialect.SQL(`UPDATE counters SET n = n + 1 WHERE name = $1 RETURNING n`)
@@ -43,14 +36,22 @@ func keyOrderWithSeveralRelays[Tx any](f *fixture[Tx]) {
 			}
 		})()
 	}
-	latest := map[string]int{}
-	for i := range writers * each {
+	latest, mayRepeat := map[string]int{}, false
+	for received := 0; received < writers*each; {
 		m := f.next(sub)
-		if latest[m.Key]++; m.ID != strconv.Itoa(latest[m.Key]) {
-			f.Fatalf("key %s: received number %s, want %d", m.Key, m.ID, latest[m.Key])
+		n, err := strconv.Atoi(m.ID)
+		f.Must(err)
+		if mayRepeat && n <= latest[m.Key] {
+			continue
 		}
-		if i == each || i == 2*each {
-			stops[i/each-1]()
+		if latest[m.Key]++; n != latest[m.Key] {
+			f.Fatalf("key %s: received number %d, want %d", m.Key, n, latest[m.Key])
+		}
+		if received++; received == each || received == 2*each {
+			start := time.Now()
+			stops[received/each-1]()
+			// A relay that has waited this long for a confirm leaves without it.
+			mayRepeat = mayRepeat || time.Since(start) >= 5*time.Second
 		}
 	}
 	f.awaitStats(box, outbox.Stats{})
