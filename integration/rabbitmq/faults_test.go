@@ -72,8 +72,13 @@ func TestConsumerTimeoutLosesOnlyTheClaim(t *testing.T) {
 	}
 	r.must(sub.Health())
 	slow.Ack() // Too late: it must not settle anything on the new channel.
-	r.wantIDs(sub, "slow")
-	r.wantIDs(sub, "next")
+	for _, want := range []string{"slow", "next"} {
+		d := r.receive(sub)
+		if d.ID != want {
+			t.Fatalf("received %q (its context: %v), want %q", d.ID, d.Context().Err(), want)
+		}
+		d.Ack()
+	}
 }
 
 func TestALiveSubscriberThatFallsBehindIsToldAndLeavesNothing(t *testing.T) {
