@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -65,28 +66,42 @@ func (b *Bus) Redrive(ctx context.Context, origin Source, ids ...string) (redriv
 		if _, err := b.idleParts(ctx, dead); err != nil {
 			return err
 		}
-		found := make(map[string]bool, len(ids))
+		asked := make(map[string]bool, len(ids))
 		for _, id := range ids {
-			found[id] = false
+			asked[id] = true
 		}
-		wanted := func(id string) bool {
-			_, asked := found[id]
-			return asked || len(ids) == 0
-		}
-		count := 0
-		err := b.peek(ctx, dead, func(r *driver.Record) bool {
-			if count++; len(ids) > 0 && wanted(r.ID) {
-				found[r.ID] = true
-			}
-			return true
-		})
-		if absent := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return found[id] }); err == nil && len(absent) > 0 {
-			err = fmt.Errorf("%w: no dead letter of %s has the ID %q", ErrNotFound, NameOf(origin), absent)
-		}
+		wanted := func(id string) bool { return asked[id] || len(ids) == 0 }
+		count, err := b.countDeadLetters(ctx, dead, ids)
 		if err == nil && count > 0 {
 			redriven, err = consume.Redrive(ctx, &b.env, locate(origin), count, wanted)
 		}
 		return err
 	})
 	return redriven, err
+}
+
+// exactCountLimit is the backlog up to which dead letters are counted by looking
+// at them. Beyond it the broker's figure serves, since a peek may hold them all.
+const exactCountLimit = 10_000
+
+// countDeadLetters fails if one of the IDs is not among them.
+func (b *Bus) countDeadLetters(ctx context.Context, dead driver.Source, ids []string) (count int, err error) {
+	if len(ids) == 0 {
+		if info, err := b.inspect(ctx, dead); err != nil || info.Backlog > exactCountLimit {
+			return int(info.Backlog), err
+		}
+	}
+	absent := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		absent[id] = true
+	}
+	err = b.peek(ctx, dead, func(r *driver.Record) bool {
+		count++
+		delete(absent, r.ID)
+		return true
+	})
+	if err == nil && len(absent) > 0 {
+		err = fmt.Errorf("%w: %s has no message with the ID %q", ErrNotFound, names.Format(dead), slices.Sorted(maps.Keys(absent)))
+	}
+	return count, err
 }

@@ -3,7 +3,6 @@ package core
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"maps"
 	"time"
 
@@ -53,9 +52,6 @@ func (m *Message) Clone() *Message {
 	clone.Headers, clone.Body = maps.Clone(m.Headers), bytes.Clone(m.Body)
 	return &clone
 }
-
-// NewID returns a message ID of 128 random bits.
-func NewID() string { return rand.Text() }
 
 // fill makes m a handler's own copy of a record.
 func (m *Message) fill(r *driver.Record, failures int32) {
