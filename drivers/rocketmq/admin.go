@@ -12,9 +12,6 @@ import (
 	"github.com/ferry/ferry/drivers/rocketmq/internal/remoting"
 )
 
-// timerIntake is time for the broker's timer to take in what was just sent.
-const timerIntake = 300 * time.Millisecond
-
 func (d *rocketMQ) Inspect(ctx context.Context, src driver.Source, spec driver.Spec) (driver.Stats, error) {
 	stats := driver.Stats{Backlog: driver.Unknown, Consumers: driver.Unknown}
 	t, err := d.locate(ctx, src.Destination, spec, false)
@@ -138,23 +135,16 @@ func (d *rocketMQ) Purge(ctx context.Context, src driver.Source, spec driver.Spe
 	if err != nil {
 		return err
 	}
+	// The engine's queues that are not shared have no timers.
 	if !src.Attached && spec.Shared {
-		if err := d.voidTimers(ctx, spec, entry{Kind: kindPurged, Name: d.names.group(src)}); err != nil {
+		if err := awaitSettled(ctx, time.Now()); err != nil {
+			return err
+		}
+		if err := d.catalog.append(ctx, entry{Kind: kindPurged, Name: d.names.group(src)}); err != nil {
 			return err
 		}
 	}
 	return d.move(ctx, src, t, d.end)
-}
-
-// voidTimers appends an entry that voids the messages in the broker's timer,
-// which cannot be removed from it.
-func (d *rocketMQ) voidTimers(ctx context.Context, spec driver.Spec, e entry) error {
-	if spec.Shared { // The engine's other queues have no timers.
-		if err := sleep(ctx, timerIntake+clockSlack); err != nil {
-			return err
-		}
-	}
-	return d.catalog.append(ctx, e)
 }
 
 func (d *rocketMQ) Seek(ctx context.Context, src driver.Source, spec driver.Spec, to driver.Position) error {

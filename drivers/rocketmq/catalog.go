@@ -20,9 +20,6 @@ const (
 	kindMoved   = "moved"   // Name is a group, whose last purge no longer counts.
 )
 
-// clockSlack allows for the difference between the clocks of a cluster's brokers.
-const clockSlack = 200 * time.Millisecond
-
 type entry struct {
 	ID     string  `json:"id"`
 	Kind   string  `json:"kind"`
@@ -61,9 +58,10 @@ type catalogState struct {
 	seen    map[string]bool
 	engine  [][]byte
 	layouts map[string]layout
-	// deleted, by topic, and purged, by group, are times before which messages
-	// that went into the broker's timer are void.
-	deleted, purged map[string]int64
+	// deleted is when each topic was last deleted.
+	deleted map[string]time.Time
+	// recreated, by topic, and purged, by group, are cutoffs. See timers.go.
+	recreated, purged map[string]int64
 }
 
 func newCatalog(c *cluster, name string, cfg *driver.Config) *catalog {
@@ -73,7 +71,10 @@ func newCatalog(c *cluster, name string, cfg *driver.Config) *catalog {
 }
 
 func newCatalogState() catalogState {
-	return catalogState{seen: map[string]bool{}, layouts: map[string]layout{}, deleted: map[string]int64{}, purged: map[string]int64{}}
+	return catalogState{
+		seen: map[string]bool{}, layouts: map[string]layout{},
+		deleted: map[string]time.Time{}, recreated: map[string]int64{}, purged: map[string]int64{},
+	}
 }
 
 func (s *catalogState) apply(e entry) {
@@ -88,12 +89,15 @@ func (s *catalogState) apply(e entry) {
 	case kindLayout:
 		if _, taken := s.layouts[e.Name]; !taken && e.Layout.valid() {
 			s.layouts[e.Name] = *e.Layout
+			if deleted, ok := s.deleted[e.Name]; ok {
+				s.recreated[e.Name] = cutoffAt(min(e.Stored, settledAfter(deleted).UnixMilli()))
+			}
 		}
 	case kindDeleted:
 		delete(s.layouts, e.Name)
-		s.deleted[e.Name] = e.Stored - clockSlack.Milliseconds()
+		s.deleted[e.Name] = time.UnixMilli(e.Stored)
 	case kindPurged:
-		s.purged[e.Name] = e.Stored - clockSlack.Milliseconds()
+		s.purged[e.Name] = cutoffAt(e.Stored)
 	case kindMoved:
 		delete(s.purged, e.Name)
 	}
@@ -121,6 +125,12 @@ func (c *catalog) layout(topic string) (layout, bool) {
 
 // proposeLayout returns the topic's layout, which is l unless another came first.
 func (c *catalog) proposeLayout(ctx context.Context, topic string, l layout) (layout, error) {
+	c.mu.Lock()
+	deleted := c.deleted[topic]
+	c.mu.Unlock()
+	if err := awaitSettled(ctx, deleted); err != nil {
+		return l, err
+	}
 	if err := c.append(ctx, entry{Kind: kindLayout, Name: topic, Layout: &l}); err != nil {
 		return l, err
 	}
@@ -135,7 +145,7 @@ func (c *catalog) proposeLayout(ctx context.Context, topic string, l layout) (la
 func (c *catalog) voidBefore(topic, group string) int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return max(c.deleted[topic], c.purged[group])
+	return max(c.recreated[topic], c.purged[group])
 }
 
 func (c *catalog) engineEntries() [][]byte {

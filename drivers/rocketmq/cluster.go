@@ -83,29 +83,34 @@ func (c *cluster) askOne(ctx context.Context, address string, patience time.Dura
 // refresh learns the brokers' addresses, and returns the sorted names of those
 // in the cluster that have a master. There is at least one.
 func (c *cluster) refresh(ctx context.Context) (masters []string, err error) {
-	err = c.ask(ctx, func(ctx context.Context, conn *remoting.Conn) error {
-		brokers, err := conn.Brokers(ctx)
-		if err != nil {
-			return err
-		}
-		for name, b := range brokers {
-			if b.Master() != "" && (c.option == "" || b.Cluster == c.option) {
-				masters = append(masters, name)
-			}
-		}
-		switch {
-		case masters == nil && c.option != "":
-			return driver.NotSent(fmt.Errorf("rocketmq: no master is registered in the cluster that the URL names; there are %q", clustersOf(brokers)))
-		case masters == nil:
-			return driver.NotSent(errors.New("rocketmq: no master broker is registered with the name server"))
-		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.brokers = brokers
-		return nil
+	err = c.ask(ctx, func(ctx context.Context, conn *remoting.Conn) (err error) {
+		masters, err = c.learn(ctx, conn)
+		return err
 	})
-	slices.Sort(masters)
 	return masters, err
+}
+
+func (c *cluster) learn(ctx context.Context, nameServer *remoting.Conn) (masters []string, err error) {
+	brokers, err := nameServer.Brokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for name, b := range brokers {
+		if b.Master() != "" && (c.option == "" || b.Cluster == c.option) {
+			masters = append(masters, name)
+		}
+	}
+	switch {
+	case masters == nil && c.option != "":
+		return nil, driver.NotSent(fmt.Errorf("rocketmq: no master is registered in the cluster that the URL names; there are %q", clustersOf(brokers)))
+	case masters == nil:
+		return nil, driver.NotSent(errors.New("rocketmq: no master broker is registered with the name server"))
+	}
+	slices.Sort(masters)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.brokers = brokers
+	return masters, nil
 }
 
 func clustersOf(brokers map[string]remoting.Broker) []string {
@@ -130,12 +135,13 @@ func (c *cluster) name() (string, error) {
 
 // survey returns the cluster's masters and, sorted by broker, where a topic is.
 func (c *cluster) survey(ctx context.Context, topic string) (masters []string, route []remoting.Placement, err error) {
-	// The brokers come first: of a registered broker, an absent route is believable.
-	if masters, err = c.refresh(ctx); err != nil {
-		return nil, nil, err
-	}
-	err = c.ask(ctx, func(ctx context.Context, conn *remoting.Conn) (err error) {
-		route, err = conn.Route(ctx, topic)
+	err = c.ask(ctx, func(ctx context.Context, conn *remoting.Conn) error {
+		// The brokers come first: only a name server that knows them is believed about an absent route.
+		known, err := c.learn(ctx, conn)
+		if err == nil {
+			masters = known
+			route, err = conn.Route(ctx, topic)
+		}
 		return err
 	})
 	if err != nil && !errors.Is(err, remoting.ErrNoTopic) {

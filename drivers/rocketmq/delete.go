@@ -45,7 +45,7 @@ func (d *rocketMQ) Delete(ctx context.Context, src driver.Source, spec driver.Sp
 	if _, recorded := d.catalog.layout(name); !recorded {
 		return nil
 	}
-	return d.voidTimers(ctx, spec, entry{Kind: kindDeleted, Name: name})
+	return d.catalog.append(ctx, entry{Kind: kindDeleted, Name: name})
 }
 
 func (d *rocketMQ) deleteGroup(ctx context.Context, group string, brokers []string) error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
@@ -120,4 +121,23 @@ func TestReplyAddresses(t *testing.T) {
 			t.Errorf("%q was taken for an inbox", address)
 		}
 	}
+}
+
+func TestCutoffPartsOldTimersFromNew(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		within := func(what string, d time.Duration) time.Duration {
+			return time.Duration(rapid.Int64Range(0, int64(d)).Draw(t, what))
+		}
+		stamped := func(at time.Time) received { return received{queued: at.Truncate(time.Second).UnixMilli()} }
+		emptied := time.Unix(1e9, 0).Add(within("phase", time.Second))
+		stored := settledAfter(emptied).Add(within("delay", 3*time.Second))
+		if !stamped(emptied.Add(within("intake", timerIntake))).void(cutoffAt(stored.UnixMilli())) {
+			t.Fatal("an old message survives")
+		}
+		// This must hold however short the wait was.
+		stored = emptied.Add(within("wait", 3*time.Second))
+		if stamped(stored.Add(-within("skew", clockSlack))).void(cutoffAt(stored.UnixMilli())) {
+			t.Fatal("a new message is dropped")
+		}
+	})
 }

@@ -83,6 +83,9 @@ func (d *rocketMQ) ownLayout(ctx context.Context, to driver.Destination, spec dr
 	name := d.names.topic(to)
 	err := d.catalog.sync(ctx)
 	l, recorded := d.catalog.layout(name)
+	if errors.Is(err, driver.ErrNotFound) && len(route) == 0 {
+		return l, errAbsent // ReadCatalog reports the catalog's own absence.
+	}
 	// While the catalog's broker is down, known topics go on working on the others.
 	if err != nil && (!recorded || errors.Is(err, driver.ErrRefused) || ctx.Err() != nil) {
 		return l, err

@@ -74,15 +74,13 @@ type received struct {
 	tag    string
 	// queued is when the broker's timer took it in, by the broker's clock, or 0.
 	queued int64
+	born   int64
 }
-
-// void reports whether the message was in the timer when its source was emptied.
-func (in received) void(emptied int64) bool { return in.queued > 0 && in.queued < emptied }
 
 // decode makes a record that shares its body with m.
 func decode(m *remoting.Message, maxBody int, tagIsSubject bool) received {
 	r := &driver.Record{Time: m.Born}
-	in := received{record: r}
+	in := received{record: r, born: m.Born}
 	var keys, shardingKey, id, correlationID string
 	var empty bool
 	for name, value := range m.Properties {

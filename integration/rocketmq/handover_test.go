@@ -147,3 +147,19 @@ func TestHandOverFromADeadMember(t *testing.T) {
 		})
 	}
 }
+
+// A process knows that its own last member has stopped, so it waits for no lease.
+func TestHandOverToItselfAfterACut(t *testing.T) {
+	b, ctx := backend.Broker(t), testContext(t)
+	bus := open(t, scratch(b, "session_timeout=50s"))
+	sub := subscribe(t, bus, shared)
+	must(t, bus.Publish(ctx, shared, text("m")))
+	held, err := sub.Receive(ctx)
+	must(t, err)
+	b.Proxy.Cut()
+	b.Proxy.Restore()
+	timed(t, "cut", func() {
+		<-held.Context().Done()
+		take(t, sub, 1)
+	})
+}

@@ -22,6 +22,7 @@ func start(t *testing.T, opts ...brokers.Option) *brokers.Broker {
 }
 
 func TestStrictBroker(t *testing.T) {
+	t.Parallel()
 	b := start(t, brokers.WithACL(), brokers.WithClientCertRequired(),
 		brokers.WithConfig("autoCreateSubscriptionGroup=false", "autoCreateTopicEnable=true", "maxMessageSize=100000"))
 	as := func(user brokers.User, options ...string) string {
