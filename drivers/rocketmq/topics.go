@@ -117,7 +117,7 @@ func (d *rocketMQ) realize(ctx context.Context, name string, l layout, masters [
 		have, _ := placementOn(route, p.Broker)
 		routed := min(have.ReadQueues, have.WriteQueues) >= p.Queues
 		switch {
-		case !slices.Contains(masters, p.Broker), routed && !(vanished && create):
+		case !slices.Contains(masters, p.Broker), routed && (!vanished || !create):
 			return nil
 		case !create:
 			return errAbsent

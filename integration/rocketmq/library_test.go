@@ -145,10 +145,10 @@ func sendAfterCancel(j job) (outcome, error) {
 		return outcome{}, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	returned := make(chan error)
+	returned := make(chan struct{})
 	go func() {
-		_, err := p.SendSync(ctx, primitive.NewMessage(j.Topic, []byte("m")))
-		returned <- err
+		_, _ = p.SendSync(ctx, primitive.NewMessage(j.Topic, []byte("m"))) // Only when it returns matters.
+		close(returned)
 	}()
 	<-asked
 	cancel()
