@@ -145,3 +145,23 @@ func TestRouterMisuseIsReported(t *testing.T) {
 		}
 	}
 }
+
+func TestNothingStartsOnALostClaim(t *testing.T) {
+	bus := ferrytest.New(t, quiet)
+	sub := subscribe(t, bus.Bus, jobs)
+	for range 20 {
+		must(t, bus.Publish(t.Context(), jobs, &core.Message{ID: "first", Key: "k"}, &core.Message{ID: "second", Key: "k"}))
+		held := receive(t, sub)
+		var outage sync.WaitGroup
+		outage.Go(func() { bus.Disconnect(); bus.Reconnect() })
+		<-held.Context().Done()
+		held.Ack()
+		got := receive(t, sub)
+		if got.ID != "first" || got.Context().Err() != nil {
+			t.Fatalf("got %q, with its context at %v", got.ID, got.Context().Err())
+		}
+		got.Ack()
+		receive(t, sub).Ack()
+		outage.Wait()
+	}
+}

@@ -15,12 +15,15 @@ type claim struct {
 	progress
 	lane *lane
 	feed driver.Feed
-	// ctx is the context of the claim's items.
-	ctx context.Context
+	// ctx is the context of the claim's items. It ends a moment after lost.
+	ctx, lost context.Context
 	// moving counts the items whose copies await the broker's confirmation.
 	moving int
 	wake   chan struct{}
 }
+
+// over reports whether the claim is lost or its work cancelled.
+func (cl *claim) over() bool { return cl.lost.Err() != nil || cl.ctx.Err() != nil }
 
 func (cl *claim) signal() {
 	select {
@@ -38,7 +41,7 @@ func (l *lane) Serve(granted driver.Claim) {
 	defer stopFetching()
 	cl := &claim{
 		progress: progress{urgent: l.urgent, unordered: c.cfg.plumbing, tails: map[string]*Item{}},
-		lane:     l, feed: granted.Feed, ctx: ctx, wake: make(chan struct{}, 1),
+		lane:     l, feed: granted.Feed, ctx: ctx, lost: granted.Lost, wake: make(chan struct{}, 1),
 	}
 	defer context.AfterFunc(granted.Revoked, stopFetching)()
 	defer context.AfterFunc(granted.Lost, func() { cancel(); stopFetching() })()

@@ -267,6 +267,9 @@ func (s *scheduler) drain(c *claim, cutoff uint64, now time.Time) {
 
 // close forgets a claim, with the items that are still running.
 func (s *scheduler) close(c *claim) {
+	if c.closed {
+		return
+	}
 	s.drain(c, 0, time.Time{})
 	s.held -= c.held
 	s.bytes -= c.bytes

@@ -34,7 +34,7 @@ func (c *Consumer) settle(it *Item, err error) {
 	case err == nil:
 		c.stats.Acked++
 		c.ack(it)
-	case it.claim.ctx.Err() != nil:
+	case it.claim.over():
 		// The handler was cancelled, which spends no attempt. The item goes
 		// back to the broker when its claim closes.
 	case !c.cfg.Source.Durable():

@@ -53,6 +53,12 @@ func (c *Consumer) poll() *Item {
 		return nil
 	}
 	it := c.sched.next()
+	// A claim's own goroutine may not have noticed its end yet.
+	for it != nil && it.claim.over() {
+		c.sched.close(it.claim)
+		c.advance(nil)
+		it = c.sched.next()
+	}
 	if it != nil {
 		c.taken++
 		c.wakeTaker()
