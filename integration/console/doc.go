@@ -1,0 +1,2 @@
+// Package console tests the web console in headless Chromium. It needs no Docker.
+package console
