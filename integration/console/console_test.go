@@ -79,7 +79,7 @@ func sendAndPeek(s *session) {
 	s.reads(row("queue:jobs")+" .backlog", "1")
 	s.reads(row("queue:jobs")+" .consumers", "none")
 	s.click(row("queue:jobs") + " .backlog")
-	s.click("#peek-refresh")
+	s.click("#peek")
 	s.reads("#peek-note", "1 message waiting.")
 	s.click(".message summary")
 	s.reads(".contents pre", "größe 5")
@@ -166,7 +166,11 @@ func liveTail(s *session) {
 	// The group has all three rounds, so the tail took nothing from it.
 	s.reads(row("topic:forms:archive")+" .backlog", "12")
 
+	s.play("hostile")
+	s.see("#tail-note", "8 messages")
+	s.count(".message", 4)
 	s.await(`$$(".message details").map(d => d.open = false)`)
+	s.count(".message", 8)
 	s.play("flood")
 	s.reads(".message .preview", "flood 5000")
 	s.see("#tail-note", "not shown")

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"strings"
 
 	"github.com/ferry/ferry/core"
 )
@@ -182,10 +183,9 @@ func statusOf(err error) int {
 	return http.StatusBadGateway
 }
 
+var wording = strings.NewReplacer("ferry: ", "", context.DeadlineExceeded.Error(), "no answer in time")
+
 // describe words an error, which may quote a message, for the page.
 func describe(err error) string {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return "the broker did not answer in time: " + field(err.Error()).String()
-	}
-	return field(err.Error()).String()
+	return wording.Replace(field(err.Error()).String())
 }

@@ -24,8 +24,9 @@ type overview struct {
 	// At is when it was taken, and Next how long until there can be another, in milliseconds.
 	At   int64 `json:"at"`
 	Next int64 `json:"next"`
-	// Problem is why the broker gave no entries.
+	// Problem is why the broker gave no entries, and Down says that it failed its health check.
 	Problem string  `json:"problem,omitempty"`
+	Down    bool    `json:"down,omitempty"`
 	Entries []entry `json:"entries"`
 }
 
@@ -76,10 +77,18 @@ func (c *overviewCache) get(ctx context.Context, _ struct{}) (overview, error) {
 func (c *overviewCache) sample(ctx context.Context) (_ overview, rest time.Duration) {
 	began := time.Now()
 	sample := overview{Backend: c.bus.Backend(), At: began.UnixMilli(), Entries: []entry{}}
-	infos, err := c.list(ctx)
+	// Health comes first, so that a silent broker shows long before a listing would time out.
+	probing, stop := context.WithTimeout(ctx, healthTimeout)
+	defer stop()
+	if err := c.bus.Health(probing); err != nil {
+		sample.Problem, sample.Down = describe(err), true
+		return sample, minRest
+	}
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	infos, err := c.bus.List(ctx)
 	if err != nil {
 		sample.Problem = describe(err)
-		return sample, minRest
 	}
 	for _, info := range infos {
 		e := entry{
@@ -92,16 +101,4 @@ func (c *overviewCache) sample(ctx context.Context) (_ overview, rest time.Durat
 		sample.Entries = append(sample.Entries, e)
 	}
 	return sample, min(maxRest, max(minRest, restPerEntry*time.Duration(len(infos)), restFactor*time.Since(began)))
-}
-
-// list asks for health first, so that a silent broker shows long before a listing would time out.
-func (c *overviewCache) list(ctx context.Context) ([]core.Info, error) {
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
-	probing, stop := context.WithTimeout(ctx, healthTimeout)
-	defer stop()
-	if err := c.bus.Health(probing); err != nil {
-		return nil, err
-	}
-	return c.bus.List(ctx)
 }

@@ -20,7 +20,8 @@ async function post(name, request, signal) {
   }
   if (response.ok) return response;
   if (response.status === 401) {
-    sessionStorage.removeItem(tokenKey);
+    // A new link may have been opened meanwhile.
+    if (sessionStorage.getItem(tokenKey) === token) sessionStorage.removeItem(tokenKey);
     throw new Unauthorized("That token was refused. Ferry may have made a new one when it last started.");
   }
   // A proxy's error page is not JSON.

@@ -8,6 +8,8 @@ import { interrupt, model, record } from "./model.js";
 import { startSend } from "./send.js";
 
 const retryAfter = 3000;
+// Longer than the server waits for the broker.
+const giveUpAfter = 90000;
 
 let route = {};
 let timer;
@@ -60,7 +62,8 @@ function show(overview) {
   say(byId("backend"), `${overview.backend}://`);
   byId("backend").hidden = false;
   if (overview.problem) {
-    showProblem("Broker down", `The broker does not answer as it should (${overview.problem}).`);
+    if (overview.down) showProblem("Broker down", `The broker cannot be reached: ${overview.problem}.`);
+    else showProblem("Broker error", `The broker answers, but listing failed: ${overview.problem}.`);
     return;
   }
   record(overview);
@@ -84,11 +87,11 @@ async function poll() {
   let wait = retryAfter;
   polling = true;
   try {
-    const overview = await call("overview", {});
+    const overview = await call("overview", {}, AbortSignal.timeout(giveUpAfter));
     wait = overview.next;
     show(overview);
   } catch (error) {
-    if (error instanceof Unauthorized) {
+    if (error instanceof Unauthorized && !hasToken()) {
       interrupt();
       showLogin(true, error.message);
       return;

@@ -21,6 +21,7 @@ function factsOf(item) {
   if (item.published !== null && item.kind !== "group") facts.push(`${count(item.published)} published in all`);
   if (item.subjects) facts.push(`subjects ${item.subjects.join(" ")}`);
   if (item.where) facts.push(`where ${item.where}`);
+  if ((item.subjects || item.where) && item.published !== null) facts.push("rates include what the filter passes over");
   return facts.join(" · ");
 }
 

@@ -48,11 +48,11 @@ export function drawTotals() {
   const sources = items.filter((item) => item.kind !== "topic");
   const tile = (label, key, among, format = count) => {
     const { value, partial } = total(among, key);
-    const shown = partial && value === 0 ? figure(null) : figure(value, (n) => (partial ? "≥ " : "") + format(n));
+    const shown = figure(value, (n) => (partial ? "≥ " : "") + format(n));
     return h("div", { class: key === "dead" && value > 0 ? "card bad" : "card" }, h("span", { class: "muted" }, label), h("b", {}, shown));
   };
   byId("totals").replaceChildren(
-    tile("Published per second", "in", items.filter((item) => item.kind !== "group"), rate),
+    tile("Published / s", "in", items.filter((item) => item.kind !== "group"), rate),
     tile("Backlog", "backlog", sources),
     tile("Consumers", "consumers", sources),
     tile("Dead letters", "dead", sources),

@@ -72,9 +72,10 @@ export function record({ at, next, entries }) {
 
 // total adds up a figure. If only some of it is known, that is a lower bound.
 export function total(items, key) {
-  const known = items.filter((item) => item[key] != null);
-  if (known.length === 0 && items.length > 0) return { value: items.every((item) => item[key] === null) ? null : undefined };
-  return { value: known.reduce((sum, item) => sum + item[key], 0), partial: known.length < items.length };
+  const value = items.reduce((sum, item) => sum + (item[key] ?? 0), 0);
+  const missing = items.filter((item) => item[key] == null);
+  if (missing.length > 0 && value === 0) return { value: missing.some((item) => item[key] === undefined) ? undefined : null };
+  return { value, partial: missing.length > 0 };
 }
 
 export const isUnattended = (item) => item.kind !== "topic" && item.backlog > 0 && item.consumers === 0;

@@ -1,5 +1,5 @@
-// What waits in a queue, and a source's dead letters. Neither is polled: on some
-// brokers a peek holds the messages for a moment.
+// What waits in a queue, and a source's dead letters. Both are read only when
+// asked for: on some brokers a peek borrows the messages for a moment.
 
 import { call } from "./api.js";
 import { ask, button, count, h, plural, say } from "./dom.js";
@@ -26,9 +26,8 @@ export function waitingPanel(item, closed) {
     const n = reply.messages.length;
     say(note, n === 0 ? "Nothing waits here." : reply.more ? `${n} of the waiting messages.` : `${plural(n, "message")} waiting.`);
   }
-  load();
-  const hint = h("span", { class: "muted grow" }, "Looking consumes nothing. Retries, delayed and high-priority messages are not shown.");
-  return h("div", {}, h("div", { class: "tools" }, hint, button("Refresh", load, { id: "peek-refresh" })), note, list);
+  const hint = h("span", { class: "muted grow" }, "Shows what waits and consumes nothing. Retries, delayed and high-priority messages are left out.");
+  return h("div", {}, h("div", { class: "tools" }, hint, button("Peek", load, { class: "primary", id: "peek" })), note, list);
 }
 
 export function deadPanel(item, closed) {

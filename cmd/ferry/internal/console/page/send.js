@@ -54,6 +54,7 @@ export function startSend(current) {
     try {
       const request = { to: to.value.trim(), key: key.value, subject: subject.value, headers: parseHeaders(headers.value), body: body.value };
       say(result, `Stored, with the ID ${(await call("send", request)).id}`, "good");
+      say(byId("send-hint"), "");
     } catch (error) {
       say(result, error.message, "error");
     }

@@ -34,7 +34,11 @@ export function tailPanel(item, closed) {
     list.replaceChildren();
     say(toggle, "Stop");
     say(note, "Connecting…", "note");
-    let [seen, skipped, gap, problem] = [0, 0, false];
+    const held = [];
+    let seen = 0;
+    let skipped = 0;
+    let gap = false;
+    let problem;
     try {
       for await (const frame of stream("tail", request, signal)) {
         if (signal.aborted) return;
@@ -45,8 +49,9 @@ export function tailPanel(item, closed) {
         problem = frame.problem;
         // Rows must not move from under someone who is reading one.
         const reading = list.querySelector("details[open]") !== null;
-        if (reading) skipped += messages.length;
-        else list.prepend(...messages.reverse().map((m) => messageRow(m)));
+        held.push(...messages);
+        skipped += held.splice(0, held.length - kept).length;
+        if (!reading) list.prepend(...held.splice(0).reverse().map((m) => messageRow(m)));
         while (list.children.length > kept) list.lastChild.remove();
 
         const parts = [seen === 0 ? "Listening. Nothing has been published yet." : `${plural(seen, "message")}, newest first.`];
