@@ -159,3 +159,47 @@ func TestAsyncPublishGoesThroughMiddleware(t *testing.T) {
 		}
 	})
 }
+
+func TestSteadyPublishingRecoversFromAnOutageLongerThanItsTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const outage, pace, timeout = 90 * time.Second, 100 * time.Millisecond, time.Minute
+		began := time.Now()
+		bus := open(t, "mem://", onSend(func(_ context.Context, _ driver.Destination, records []*driver.Record, store func([]*driver.Record) error) error {
+			if time.Since(began) < outage {
+				return driver.ErrNotSent
+			}
+			return store(records)
+		}))
+		for time.Since(began) < 2*outage {
+			at := time.Since(began)
+			must(t, bus.PublishCallback(t.Context(), jobs, func(err error) {
+				switch waited := time.Since(began) - at; {
+				case at+timeout < outage && (!errors.Is(err, context.DeadlineExceeded) || waited != timeout):
+					t.Errorf("published at %v: got %v after %v, want a timeout", at, err, waited)
+				case at+timeout > outage+2*time.Second && err != nil && !t.Failed():
+					t.Errorf("published at %v: %v", at, err)
+				}
+			}, &core.Message{}))
+			time.Sleep(pace)
+		}
+		must(t, bus.Flush(t.Context()))
+	})
+}
+
+func TestOneTimeoutDoesNotInterruptTheRestOfItsBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bus := open(t, "mem://", onSend(func(ctx context.Context, _ driver.Destination, records []*driver.Record, store func([]*driver.Record) error) error {
+			select {
+			case <-time.After(40 * time.Second):
+				return store(records)
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}))
+		must(t, bus.PublishOneWay(t.Context(), jobs, &core.Message{ID: "in the first batch"}))
+		time.Sleep(time.Second)
+		must(t, bus.PublishOneWay(t.Context(), jobs, &core.Message{ID: "times out in the second"}))
+		time.Sleep(30 * time.Second)
+		must(t, bus.Publish(t.Context(), jobs, &core.Message{ID: "has time for the second"}))
+	})
+}

@@ -52,7 +52,7 @@ func (p *Pool) TrySend(to driver.Destination, records []*driver.Record) bool {
 	defer p.mu.RUnlock()
 	spec := driver.Spec{Shared: true}
 	if s := p.senders[to]; s != nil {
-		if !s.declared || len(s.jobs) > 0 {
+		if !s.declared || s.active {
 			return false
 		}
 		spec.Shards, spec.Shared = s.spec.Shards, s.spec.Shared
@@ -95,6 +95,9 @@ func (p *Pool) Submit(j *Job) {
 		p.senders[j.To] = s
 	}
 	j.sender, s.jobs = s, append(s.jobs, j)
+	if !s.timing {
+		s.expireIn(p.timeout)
+	}
 	if !s.active {
 		s.active = true
 		p.running.Go(s.run)
@@ -112,9 +115,7 @@ func (p *Pool) Wait(ctx context.Context, j *Job) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !j.over {
-		j.giveUp(ctx.Err(), j.sender.lastFailure)
-		j.end()
-		j.sender.abandoned(j)
+		j.sender.abandon(j, ctx.Err())
 	}
 }
 

@@ -3,7 +3,6 @@ package outbound
 import (
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"slices"
 	"time"
@@ -32,6 +31,11 @@ type sender struct {
 	// While a batch is in flight, waiting counts its jobs that are not over.
 	waiting int
 	cancel  context.CancelFunc
+	// dropped counts the jobs given up since the last sweep of jobs.
+	dropped int
+	// expiry runs while timing is set, and gives up the jobs that time out.
+	expiry *time.Timer
+	timing bool
 }
 
 // A slot says whose record is at some index of a batch.
@@ -42,7 +46,7 @@ type slot struct {
 
 func (s *sender) run() {
 	for failures := 0; ; {
-		ended, deadline, more := s.prune()
+		ended, more := s.prune()
 		switch {
 		case !more:
 			return
@@ -51,24 +55,21 @@ func (s *sender) run() {
 			// Letting them run first halves the round trips.
 			runtime.Gosched()
 		}
-		ctx, cancel := context.WithDeadline(s.pool.life, deadline)
 		if failures > 0 {
-			retry.Sleep(ctx, failures)
+			retry.Sleep(s.pool.life, failures)
 		}
-		if failures++; ctx.Err() == nil && s.declare(ctx) && s.send(ctx, cancel) {
+		if failures++; s.pool.life.Err() == nil && s.declare() && s.send() {
 			failures = 0
 		}
-		cancel()
 	}
 }
 
-// prune ends the jobs that need no more attempts, and returns their number and
-// the nearest deadline of the rest.
-func (s *sender) prune() (ended int, deadline time.Time, more bool) {
+// prune ends the jobs that need no more attempts, and returns their number.
+func (s *sender) prune() (ended int, more bool) {
 	p := s.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now, aborted := time.Now(), context.Cause(p.life)
+	aborted := context.Cause(p.life)
 	s.jobs = slices.DeleteFunc(s.jobs, func(j *Job) bool {
 		switch {
 		case j.over:
@@ -76,8 +77,6 @@ func (s *sender) prune() (ended int, deadline time.Time, more bool) {
 		case j.settled():
 		case aborted != nil:
 			j.giveUp(aborted, s.lastFailure)
-		case !now.Before(j.deadline):
-			j.giveUp(fmt.Errorf("not confirmed within publish_timeout (%v): %w", p.timeout, context.DeadlineExceeded), s.lastFailure)
 		default:
 			return false
 		}
@@ -85,17 +84,18 @@ func (s *sender) prune() (ended int, deadline time.Time, more bool) {
 		ended++
 		return true
 	})
-	if len(s.jobs) > 0 {
-		return ended, s.jobs[0].deadline, true
+	if s.dropped = 0; len(s.jobs) > 0 {
+		return ended, true
 	}
-	s.active = false
+	s.active, s.timing = false, false
+	s.expiry.Stop()
 	if s.to.Kind == driver.Reply {
 		delete(p.senders, s.to)
 	}
-	return ended, deadline, false
+	return ended, false
 }
 
-func (s *sender) declare(ctx context.Context) (ok bool) {
+func (s *sender) declare() (ok bool) {
 	p := s.pool
 	p.mu.RLock()
 	declared := s.declared
@@ -103,6 +103,8 @@ func (s *sender) declare(ctx context.Context) (ok bool) {
 	if declared {
 		return true
 	}
+	ctx, cancel := context.WithTimeout(p.life, p.timeout)
+	defer cancel()
 	spec, err := p.topology.Declare(ctx, driver.Source{Destination: s.to}, topology.Wish{})
 
 	p.mu.Lock()
@@ -124,9 +126,12 @@ func (s *sender) declare(ctx context.Context) (ok bool) {
 	return false
 }
 
-// send makes one attempt, and reports whether nothing needs another.
-func (s *sender) send(ctx context.Context, cancel context.CancelFunc) (ok bool) {
+// send makes one attempt, which lasts while any of its jobs does, and reports
+// whether nothing needs another.
+func (s *sender) send() (ok bool) {
 	p := s.pool
+	ctx, cancel := context.WithCancel(p.life)
+	defer cancel()
 	p.mu.Lock()
 	records, slots := s.gather()
 	spec := s.spec
@@ -203,16 +208,4 @@ func (s *sender) record(records []*driver.Record, slots []slot, err error) (allS
 		}
 	}
 	return allSettled
-}
-
-// abandoned lets go of a job whose caller left, and stops a send that nobody
-// waits for any more.
-func (s *sender) abandoned(j *Job) {
-	if j.sending {
-		if s.waiting--; s.waiting == 0 {
-			s.cancel()
-		}
-	} else if i := slices.Index(s.jobs, j); i >= 0 {
-		s.jobs = slices.Delete(s.jobs, i, i+1)
-	}
 }
