@@ -203,3 +203,28 @@ func TestOneTimeoutDoesNotInterruptTheRestOfItsBatch(t *testing.T) {
 		must(t, bus.Publish(t.Context(), jobs, &core.Message{ID: "has time for the second"}))
 	})
 }
+
+func TestPublishInsideAnAsyncCallsMiddlewareWaitsForTheBroker(t *testing.T) {
+	var bus *core.Bus
+	var audited error
+	audit := func(next core.PublishFunc) core.PublishFunc {
+		return func(ctx context.Context, to core.Destination, msgs ...*core.Message) error {
+			if to == jobs {
+				audited = bus.Publish(ctx, events, &core.Message{})
+			}
+			return next(ctx, to, msgs...)
+		}
+	}
+	bus = open(t, "mem://", core.WithPublishMiddleware(audit), onSend(func(_ context.Context, to driver.Destination, records []*driver.Record, store func([]*driver.Record) error) error {
+		if to.Kind == driver.Topic {
+			return driver.ErrRefused
+		}
+		return store(records)
+	}))
+	receipt, err := bus.PublishAsync(t.Context(), jobs, &core.Message{})
+	must(t, err)
+	if !errors.Is(audited, core.ErrRefused) {
+		t.Errorf("Publish returned %v for a message that the broker refused", audited)
+	}
+	must(t, receipt.Wait(t.Context()))
+}
