@@ -2,10 +2,12 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -96,7 +98,9 @@ func (r *Router) Start(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err != nil {
-		r.started = false
+		if r.started = false; r.life.Err() != nil {
+			return ErrClosed
+		}
 		return err
 	}
 	for i, rt := range r.routes {
@@ -122,10 +126,18 @@ func (r *Router) subscribe(ctx context.Context) ([]*Subscription, error) {
 	subscriptions, errs := make([]*Subscription, len(r.routes)), make([]error, len(r.routes))
 	var joining errgroup.Group
 	joining.SetLimit(8)
+	var hopeless atomic.Bool
 	for i, rt := range r.routes {
 		joining.Go(func() error {
+			if hopeless.Load() {
+				return nil
+			}
 			if subscriptions[i], errs[i] = r.subscriber.Subscribe(ctx, rt.from, rt.opts...); errs[i] != nil {
 				errs[i] = fmt.Errorf("route %s: %w", NameOf(rt.from), errs[i])
+				// What is missing is worth listing in full.
+				if !errors.Is(errs[i], ErrNotFound) {
+					hopeless.Store(true)
+				}
 			}
 			return errs[i]
 		})
@@ -197,19 +209,23 @@ func endAll(ctx context.Context, subscriptions []*Subscription, end func(*Subscr
 
 // Run starts the router, waits for ctx to end, and drains for up to
 // [DrainTimeout]. It also returns after Shutdown, and with [ErrClosed] if the
-// bus is closed under it.
+// bus is closed under it; the deadline is then that of Shutdown or Close.
 func (r *Router) Run(ctx context.Context) error {
 	if err := r.Start(ctx); err != nil {
 		return err
 	}
-	var left <-chan struct{}
-	if subscriptions := r.subscriptions(); len(subscriptions) > 0 {
-		left = subscriptions[0].consumer.Done()
+	subscriptions := r.subscriptions()
+	for _, s := range subscriptions {
+		select {
+		case <-ctx.Done():
+		case <-s.consumer.Left():
+		}
 	}
-	select {
-	case <-ctx.Done():
-	case <-r.life.Done():
-	case <-left:
+	if len(subscriptions) == 0 {
+		select {
+		case <-ctx.Done():
+		case <-r.life.Done():
+		}
 	}
 	asked := ctx.Err() != nil || r.life.Err() != nil
 	if err := r.drain(context.Background()); err != nil || asked {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -164,4 +165,65 @@ func TestNothingStartsOnALostClaim(t *testing.T) {
 		receive(t, sub).Ack()
 		outage.Wait()
 	}
+}
+
+func TestRunKeepsToTheDeadlineOfWhoeverStopsIt(t *testing.T) {
+	for _, stopper := range []string{"Shutdown", "Close"} {
+		t.Run(stopper, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				bus := open(t, "mem://")
+				router := core.NewRouter(bus)
+				router.Handle(events.Live(), func(context.Context, *core.Message) error { return nil })
+				router.Handle(jobs, func(ctx context.Context, _ *core.Message) error {
+					select {
+					case <-time.After(4 * core.DrainTimeout):
+					case <-ctx.Done():
+						t.Error("the handler was cancelled before the deadline")
+					}
+					return nil
+				})
+				must(t, bus.Publish(t.Context(), jobs, &core.Message{}))
+				ran := make(chan error)
+				go func() { ran <- router.Run(t.Context()) }()
+				synctest.Wait()
+
+				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+				defer cancel()
+				stop, want := router.Shutdown, error(nil)
+				if stopper == "Close" {
+					stop, want = bus.Close, core.ErrClosed
+				}
+				must(t, stop(ctx))
+				if err := <-ran; !errors.Is(err, want) {
+					t.Errorf("Run returned %v, want %v", err, want)
+				}
+			})
+		})
+	}
+}
+
+type unreachable struct{ driver.Driver }
+
+func (unreachable) ReadCatalog(context.Context, int) ([][]byte, error) {
+	return nil, errors.New("no route to the broker")
+}
+
+func TestStartGivesUpOnceHoweverManyRoutesItHas(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bus := open(t, "mem://", core.WithDriverWrapper(func(d driver.Driver) driver.Driver { return unreachable{d} }))
+		router := core.NewRouter(bus)
+		for i := range 100 {
+			router.Handle(events.Group(strconv.Itoa(i)), func(context.Context, *core.Message) error { return nil })
+		}
+		began := time.Now()
+		err := router.Start(t.Context())
+		if took := time.Since(began); err == nil || !strings.Contains(err.Error(), "no route to the broker") || took > 90*time.Second {
+			t.Errorf("after %v, Start returned %.200v", took, err)
+		}
+
+		time.AfterFunc(time.Second, func() { _ = router.Shutdown(t.Context()) })
+		if err := router.Start(t.Context()); !errors.Is(err, core.ErrClosed) {
+			t.Errorf("interrupted by Shutdown, Start returned %.200v", err)
+		}
+	})
 }

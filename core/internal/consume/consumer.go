@@ -127,8 +127,8 @@ func (c *Consumer) Close(ctx context.Context) error {
 	return c.await(ctx)
 }
 
-// Done is closed when the consumer has left and its workers have ended.
-func (c *Consumer) Done() <-chan struct{} { return c.done }
+// Left is closed when the consumer has left. Cancelled workers may still run.
+func (c *Consumer) Left() <-chan struct{} { return c.left }
 
 func (c *Consumer) stop(release bool) {
 	c.stopIntake()
