@@ -6,6 +6,7 @@ import (
 	_ "github.com/ferry/ferry/drivers/activemq"
 	_ "github.com/ferry/ferry/drivers/builtin/file"
 	_ "github.com/ferry/ferry/drivers/builtin/mem"
+	_ "github.com/ferry/ferry/drivers/builtin/remote"
 	_ "github.com/ferry/ferry/drivers/kafka"
 	_ "github.com/ferry/ferry/drivers/rabbitmq"
 	_ "github.com/ferry/ferry/drivers/rocketmq"

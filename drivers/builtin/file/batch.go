@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/ferry/ferry/core/driver"
+	"github.com/ferry/ferry/drivers/builtin/internal/codec"
 	"github.com/ferry/ferry/drivers/builtin/internal/store"
 )
 
@@ -129,7 +130,7 @@ func (b *batch) Trim(lane store.Lane, gone store.Extent, keep []uint64) (kept bo
 }
 
 func (b *batch) PutDelayed(destination uint64, at store.Timer, r *driver.Record) {
-	b.set(delayedKey(destination, at), appendRecord(b.buffer(), r))
+	b.set(delayedKey(destination, at), codec.AppendRecord(b.buffer(), r))
 }
 
 func (b *batch) DeleteDelayed(destination uint64, at store.Timer) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferry/ferry/core/driver"
 	bt "github.com/ferry/ferry/drivers/builtin/internal/brokertest"
+	"github.com/ferry/ferry/drivers/builtin/internal/codec"
 	"github.com/ferry/ferry/drivers/builtin/internal/store"
 )
 
@@ -25,11 +26,11 @@ func TestEveryFieldIsStored(t *testing.T) {
 			t.Errorf("add %s to fullRecord, and to the codec", field.Name)
 		}
 	}
-	got, err := decodeRecord(appendRecord(nil, &fullRecord))
+	got, err := decodeRecord(codec.AppendRecord(nil, &fullRecord))
 	if err != nil || !reflect.DeepEqual(*got, fullRecord) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if n := len(appendRecord(nil, &driver.Record{})); n < leastRecord {
+	if n := len(codec.AppendRecord(nil, &driver.Record{})); n < codec.LeastRecord {
 		t.Errorf("an empty record has %d bytes", n)
 	}
 }
@@ -54,13 +55,13 @@ func FuzzRecordsSurviveAChunk(f *testing.F) {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add(appendRecord(nil, &fullRecord))
+	f.Add(codec.AppendRecord(nil, &fullRecord))
 	f.Add(appendChunk(nil, []store.Entry{{Record: &fullRecord}, {Record: &fullRecord}}))
 	f.Add(appendDestination(nil, store.Destination{Name: "q", Lanes: []store.Extent{{First: 1, End: 5}}}))
 	f.Add(appendGroup(nil, store.Group{Name: "g", Cursors: []store.Cursor{{Next: 9, Unacked: []uint64{2, 7}}}}))
 	f.Add(appendCatalogEntry(nil, store.CatalogEntry{Namespace: "n", Data: []byte("x")}))
 	f.Fuzz(func(t *testing.T, value []byte) {
-		checkDecoder(t, value, decodeRecord, appendRecord)
+		checkDecoder(t, value, decodeRecord, codec.AppendRecord)
 		checkDecoder(t, value, decodeDestination, appendDestination)
 		checkDecoder(t, value, decodeGroup, appendGroup)
 		checkDecoder(t, value, decodeCatalogEntry, appendCatalogEntry)

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"math"
 
+	"github.com/ferry/ferry/drivers/builtin/internal/codec"
 	"github.com/ferry/ferry/drivers/builtin/internal/store"
 )
 
@@ -31,7 +32,7 @@ func keyOf(tag byte, destination uint64) []byte {
 }
 
 func catalogKey(namespace string, index int) []byte {
-	return binary.BigEndian.AppendUint64(appendText([]byte{catalogTag}, namespace), uint64(index))
+	return binary.BigEndian.AppendUint64(codec.AppendText([]byte{catalogTag}, namespace), uint64(index))
 }
 
 func groupKey(destination uint64, name string) []byte {

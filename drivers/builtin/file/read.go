@@ -44,10 +44,10 @@ func (s *pebbleStore) scan(lower, upper []byte, visit func(key, value []byte) (m
 
 // describeChunk returns the offsets and the stamp of a chunk.
 func describeChunk(key, value []byte) (store.Extent, store.Stamp, error) {
-	d := decoder{rest: value}
+	d := newDecoder(value)
 	count, stamp := d.chunkHeader()
 	end := lastNumber(key) + 1
-	if d.broken || uint64(count) > end {
+	if d.Broken || uint64(count) > end {
 		return store.Extent{}, stamp, fmt.Errorf("%w: a chunk of messages cannot be decoded", ErrDamaged)
 	}
 	return store.Extent{First: end - uint64(count), End: end}, stamp, nil

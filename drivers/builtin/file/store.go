@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ferry/ferry/drivers/builtin/internal/codec"
 	"github.com/ferry/ferry/drivers/builtin/internal/store"
 )
 
@@ -107,8 +108,8 @@ func (s *pebbleStore) openDB(readOnly bool, witnessed uint64) (err error) {
 	}
 	value, closer, err := s.db.Get(sealKey)
 	if err == nil {
-		d := decoder{rest: value}
-		s.seal = seal{commit: d.number(), digest: uint32(d.number())}
+		d := newDecoder(value)
+		s.seal = seal{commit: d.Number(), digest: uint32(d.Number())}
 		err = cmp.Or(d.finish("seal"), closer.Close())
 	}
 	if err != nil && !errors.Is(err, pebble.ErrNotFound) {
@@ -185,7 +186,7 @@ func (s *pebbleStore) Write(stage func(store.Batch)) error {
 			return b.err
 		}
 		s.seal.commit++
-		b.set(sealKey, appendNumbers(s.scratch[:0], s.seal.commit, uint64(s.seal.digest)))
+		b.set(sealKey, codec.AppendNumbers(s.scratch[:0], s.seal.commit, uint64(s.seal.digest)))
 		s.roomToUse -= b.changes.Len()
 		if err := b.changes.Commit(pebble.Sync); err != nil {
 			return err
