@@ -38,10 +38,15 @@ func withBus(cmd *cobra.Command, f func(ctx context.Context, bus *core.Bus) erro
 type connection struct {
 	url     string
 	options []core.Option
+	log     *slog.Logger
+}
+
+func (c connection) logged() []core.Option {
+	return append([]core.Option{core.WithLogger(c.log)}, c.options...)
 }
 
 func (c connection) with(ctx context.Context, f func(context.Context, *core.Bus) error) error {
-	bus, err := core.Open(ctx, c.url, c.options...)
+	bus, err := core.Open(ctx, c.url, c.logged()...)
 	if err != nil {
 		return err
 	}
@@ -70,10 +75,9 @@ func connectionOf(cmd *cobra.Command) (connection, error) {
 
 // connectTo uses the URL, or the file if there is none.
 func connectTo(cmd *cobra.Command, url, path string) (connection, error) {
-	logging := core.WithLogger(loggerOf(cmd))
 	switch {
 	case url != "":
-		return connection{url, []core.Option{logging}}, nil
+		return connection{url, nil, loggerOf(cmd)}, nil
 	case path == "":
 		return connection{}, usagef("no broker is named: give --url or --config, set FERRY_URL, or write ./%s", defaultConfig)
 	}
@@ -82,7 +86,7 @@ func connectTo(cmd *cobra.Command, url, path string) (connection, error) {
 		return connection{}, err
 	}
 	url, options, err := cfg.Connection()
-	return connection{url, append(options, logging)}, err
+	return connection{url, options, loggerOf(cmd)}, err
 }
 
 func loadConfig(path string) (*config.Config, error) {

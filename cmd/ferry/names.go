@@ -58,6 +58,8 @@ func is[R core.Resource](r core.Resource) bool {
 
 func isDeadLetters(r core.Resource) bool { return strings.HasPrefix(core.NameOf(r), "dead:") }
 
+func isAttached(r core.Resource) bool { return strings.HasPrefix(core.NameOf(r), "attached-") }
+
 // completeName completes a first argument with the broker's names that fit.
 func completeName(fits func(core.Resource) bool) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
@@ -78,5 +80,15 @@ func completeName(fits func(core.Resource) bool) cobra.CompletionFunc {
 			return err
 		})
 		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// named wants a first argument, says what that is if it is absent, and then applies more.
+func named(what string, more cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return usagef("name %s", what)
+		}
+		return more(cmd, args)
 	}
 }

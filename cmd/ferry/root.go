@@ -23,7 +23,20 @@ func newRootCommand() *cobra.Command {
 		root.Version = build.Main.Version
 	}
 	addConnectionFlags(root)
-	root.AddCommand()
+	root.AddCommand(
+		newPubCommand(),
+		newSubCommand(),
+		newCallCommand(),
+		newLsCommand(),
+		newSeekCommand(),
+		newDlqCommand(),
+		newPlanCommand(),
+		newVerifyCommand(),
+		newBenchCommand(),
+		newBridgeCommand(),
+		newConsoleCommand(),
+		newServeCommand(),
+	)
 	return root
 }
 
