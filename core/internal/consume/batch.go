@@ -25,6 +25,10 @@ func (c *Consumer) RunBatches(concurrency, size int, wait time.Duration, handle 
 			if err != nil {
 				return
 			}
+			if len(batch) == 0 {
+				<-slots
+				continue
+			}
 			c.workers.Go(func() {
 				defer func() { <-slots }()
 				c.runBatch(batch, handle)
@@ -60,24 +64,23 @@ func (c *Consumer) runBatch(batch []*Item, handle func(context.Context, []*Item,
 }
 
 // takeBatch waits for an item, then for up to size within wait. It does not wait
-// for what cannot come before the batch is done. c.mu must be held.
+// for what cannot come before the batch is done. It leaves out the items whose
+// claim ended meanwhile, which may be all. c.mu must be held.
 func (c *Consumer) takeBatch(size int, wait time.Duration) ([]*Item, error) {
 	first, err := c.take(context.Background())
 	if err != nil {
 		return nil, err
 	}
-	batch := append(make([]*Item, 0, min(size, maxFetch)), first)
-	c.collecting = true
-	defer func() { c.collecting = false }()
+	batch := c.sched.gather(make([]*Item, 0, min(size, maxFetch)), first)
 	var timeout <-chan time.Time
 	for len(batch) < min(size, c.cfg.Window) {
 		if it := c.poll(); it != nil {
 			if !c.divert(it) {
-				batch = append(batch, it)
+				batch = c.sched.gather(batch, it)
 			}
 			continue
 		}
-		if c.ended || c.holdsUp(batch) {
+		if c.ended || c.sched.heldUp {
 			break
 		}
 		if timeout == nil {
@@ -87,21 +90,28 @@ func (c *Consumer) takeBatch(size int, wait time.Duration) ([]*Item, error) {
 			break
 		}
 	}
-	return batch, nil
+	c.sched.seal(batch)
+	return slices.DeleteFunc(batch, func(it *Item) bool { return it.claim.closed || it.claim.over() }), nil
 }
 
-func (c *Consumer) holdsUp(batch []*Item) bool {
+// gather adds a running item to the batch that is being collected.
+func (s *scheduler) gather(batch []*Item, it *Item) []*Item {
+	it.gathered, it.claim.gathered = true, true
+	s.heldUp = s.heldUp || it.successor != nil || it.claim.draining
+	return append(batch, it)
+}
+
+// seal ends the collecting of a batch.
+func (s *scheduler) seal(batch []*Item) {
 	for _, it := range batch {
-		if it.successor != nil || it.claim.draining {
-			return true
-		}
+		it.gathered, it.claim.gathered = false, false
 	}
-	return false
+	s.heldUp = false
 }
 
 // interruptBatch makes the collector of a batch look at it again.
 func (c *Consumer) interruptBatch() {
-	if c.collecting && c.idle > 0 && !c.waking && !c.ended {
+	if c.idle > 0 && !c.waking && !c.ended {
 		c.waking = true
 		c.wake <- struct{}{}
 	}

@@ -92,7 +92,6 @@ func (c *Consumer) accept(ctx context.Context, cl *claim, batch []driver.Deliver
 	c.stats.Filtered += int64(len(batch) - passed)
 	clear(batch)
 	c.advance(cl)
-	c.interruptBatch()
 	// All claims together fetch at most one window ahead.
 	size := min(max(c.cfg.Window/len(c.claims), 1), maxFetch)
 	starved := !c.sched.mayFetch(cl)
@@ -132,7 +131,6 @@ func (c *Consumer) drainClaim(cl *claim) {
 	}
 	cl.signal()
 	c.advance(nil)
-	c.interruptBatch()
 }
 
 // finishClaim waits for the work in hand, unless the claim is lost meanwhile.

@@ -233,6 +233,9 @@ func (c *Consumer) Address() string {
 // the claim whose item caused it, if any. c.mu must be held.
 func (c *Consumer) advance(changed *claim) {
 	c.wakeTaker()
+	if c.sched.heldUp {
+		c.interruptBatch()
+	}
 	if changed != nil && changed.draining {
 		changed.signal()
 	}

@@ -23,6 +23,8 @@ type Item struct {
 	due time.Time
 	// early says that it arrived before its time, and is outside the window.
 	early bool
+	// gathered says that it is in the batch that is being collected.
+	gathered bool
 	// deadLetter is set once the handler is done with the item for good.
 	deadLetter *driver.Record
 	// next links a fifo, and successor the items of one key.

@@ -35,6 +35,8 @@ type scheduler struct {
 	// timeout would start over for ever.
 	retries map[retryKey]retryState
 	free    *Item
+	// heldUp says that a key or a draining claim waits for a gathered item.
+	heldUp bool
 }
 
 type retryKey struct {
@@ -64,6 +66,8 @@ type progress struct {
 	// While draining, only the items before cutoff still run.
 	draining, closed bool
 	cutoff           uint64
+	// gathered says that one of its items is.
+	gathered bool
 
 	items, held, queued, early int
 	bytes, earlyBytes          int
@@ -146,7 +150,7 @@ func (s *scheduler) admit(it *Item) {
 		tail, known := c.tails[key]
 		c.tails[key] = it
 		if tail != nil {
-			tail.successor = it
+			tail.successor, s.heldUp = it, s.heldUp || tail.gathered
 			return
 		}
 		if known {
@@ -233,7 +237,7 @@ func (s *scheduler) leaveEarly(it *Item) {
 // retry. With the cutoff at c.started, a log's commit point ends up past all
 // that was handled.
 func (s *scheduler) drain(c *claim, cutoff uint64, now time.Time) {
-	c.draining, c.cutoff = true, cutoff
+	c.draining, c.cutoff, s.heldUp = true, cutoff, s.heldUp || c.gathered
 	mine := func(it *Item) bool { return it.claim == c }
 	waiting, ready := s.waiting.of(c).extract(mine), s.ready.of(c).extract(mine)
 	var timed fifo

@@ -21,9 +21,8 @@ type takers struct {
 	// handle is set if the consumer has workers of its own, started on demand.
 	handle func(*Item) error
 	spare  int
-	// batching is set if it has a collector of batches instead, and collecting
-	// while that holds a batch that is not yet full.
-	batching, collecting bool
+	// batching is set if it has a collector of batches instead.
+	batching bool
 }
 
 func (c *Consumer) wakeTaker() {
