@@ -27,7 +27,10 @@ func (b *Bus) PublishAsync(ctx context.Context, to Destination, msgs ...*Message
 
 // PublishCallback is [Bus.PublishAsync] with a callback in place of a receipt.
 // If it returns nil, done is called once, with what Publish would have returned.
-// A bus's callbacks run one at a time, so they should be quick.
+//
+// A bus's callbacks run one at a time, so they should be quick. PublishCallback
+// waits while 65,536 have yet to run, and Flush and Close wait for all, so a
+// callback must call none of the three. It may use the other ways to publish.
 func (b *Bus) PublishCallback(ctx context.Context, to Destination, done func(error), msgs ...*Message) error {
 	if done == nil {
 		return invalid("the callback is nil")
