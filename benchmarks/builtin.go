@@ -18,7 +18,7 @@ func inMemory(*session) string { return "mem://" }
 func onDisk(s *session) string { return "file://" + s.dir() }
 
 func builtinSuite() suite {
-	return suite{broker: builtin, cases: slices.Concat(memoryCases(), fileCases(), serverCases())}
+	return suite{broker: builtin, cases: slices.Concat(memoryCases(), fileCases(), serveCases())}
 }
 
 func memoryCases() []benchmark {
