@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Forever, as [Backoff.Attempts], never gives up.
+// Forever is the [Backoff.Attempts] that never gives up.
 const Forever = -1
 
 // Backoff says how often a message is tried, and how long it waits in between.

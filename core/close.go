@@ -29,7 +29,7 @@ func (b *Bus) Close(ctx context.Context) error {
 	}
 	if scope := scopeOf(ctx); scope != nil && scope.bus == b && scope.routed.Load() {
 		if first {
-			go b.awaitClose(context.Background()) //nolint:errcheck // Nobody is left to tell.
+			go func() { _ = b.awaitClose(context.Background()) }() // Nobody is left to tell.
 		}
 		return nil
 	}

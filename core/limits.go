@@ -17,8 +17,10 @@ import (
 const (
 	// MaxFieldSize bounds an ID, key, subject, correlation ID, reply address or header name.
 	MaxFieldSize = 255
-	// MaxHeaders bounds the number of headers, and MaxHeadersSize their names and values together.
-	MaxHeaders, MaxHeadersSize = 128, 16 << 10
+	// MaxHeaders bounds the number of headers.
+	MaxHeaders = 128
+	// MaxHeadersSize bounds their names and values together.
+	MaxHeadersSize = 16 << 10
 	// DefaultMaxBody bounds a body unless the URL option max_body says otherwise.
 	DefaultMaxBody = driver.DefaultMaxBody
 	// MaxDelay bounds how far ahead DeliverAt may lie.
@@ -73,8 +75,8 @@ func (b *Bus) freeze(to driver.Destination, m *Message, now time.Time, correlati
 		return nil, err
 	}
 	var r *driver.Record
-	if small := (*smallRecord)(nil); len(m.Headers) <= len(small.headers) && len(m.Body) <= len(small.body) {
-		small = new(smallRecord)
+	if len(m.Headers) <= len(smallRecord{}.headers) && len(m.Body) <= len(smallRecord{}.body) {
+		small := new(smallRecord)
 		r = &small.Record
 		r.Headers, r.Body = small.headers[:0:len(m.Headers)], small.body[:copy(small.body[:], m.Body):len(m.Body)]
 	} else {
