@@ -72,7 +72,7 @@ func (c *consumer) pump(ctx context.Context, exclusive bool, log *slog.Logger) e
 		c.offer(receipt, first)
 	}
 	for {
-		m, err := c.receiver.Receive(ctx, nil)
+		m, err := receive(ctx, c.receiver)
 		if err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func (c *consumer) pump(ctx context.Context, exclusive bool, log *slog.Logger) e
 func (c *consumer) offer(receipt uint64, m *amqp.Message) {
 	marker, record := isMarker(m), decode(m)
 	// Only its identity is needed for the ack.
-	m.Header, m.Annotations, m.Properties, m.ApplicationProperties, m.Data, m.Value = nil, nil, nil, nil, nil, nil
+	m.Properties, m.ApplicationProperties, m.Data, m.Sequence, m.Value = nil, nil, nil, nil, nil
 	c.mu.Lock()
 	c.held[receipt] = m
 	c.mu.Unlock()

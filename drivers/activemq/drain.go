@@ -61,12 +61,13 @@ func (d *drainer) round(visit func(*amqp.Message)) (n int, err error) {
 		drainErr = d.receiver.DrainCredit(untilBroken, nil)
 	}()
 	for ; ; n++ {
-		m, err := d.receiver.Receive(running, nil)
+		m, err := receive(running, d.receiver)
 		if err != nil {
 			<-running.Done()
 			if m = d.receiver.Prefetched(); m == nil {
 				break
 			}
+			unwrap(m)
 		}
 		visit(m)
 	}

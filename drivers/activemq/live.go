@@ -59,7 +59,7 @@ func (m *membership) openLive(ctx context.Context, l layout, lose func(error)) (
 
 func (c *liveConsumer) pump(ctx context.Context) error {
 	for {
-		m, err := c.receiver.Receive(ctx, nil)
+		m, err := receive(ctx, c.receiver)
 		if err != nil {
 			return err
 		}

@@ -89,7 +89,7 @@ func (m *membership) Listen(ctx context.Context) (err error) {
 }
 
 func (m *membership) Hear(ctx context.Context) ([]byte, error) {
-	note, err := m.notes.Receive(ctx, nil)
+	note, err := receive(ctx, m.notes)
 	if err != nil {
 		return nil, err
 	}

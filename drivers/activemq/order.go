@@ -33,7 +33,7 @@ func (c *consumer) receiveOldest(ctx context.Context, log *slog.Logger) (*amqp.M
 		if err := c.receiver.IssueCredit(1); err != nil {
 			return nil, err
 		}
-		m, err := c.receiver.Receive(ctx, nil)
+		m, err := receive(ctx, c.receiver)
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +78,7 @@ func (cn *conn) browseOldest(ctx context.Context, queue string) (string, error) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, browseLimit)
 	defer cancel()
-	m, err := browser.Receive(ctx, nil)
+	m, err := receive(ctx, browser)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return "", nil
 	} else if err != nil {

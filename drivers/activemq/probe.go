@@ -49,16 +49,16 @@ func (cn *conn) probe(scheme, list string) (seen sighting, err error) {
 		topic = advisoryPrefix + "Consumer.Topic."
 	}
 	topic += strings.ReplaceAll(list, ",", "&sbquo;")
-	var most int32
+	var most int64
 	n, err := cn.readAll(reading{address: topic}, func(m *amqp.Message) {
-		if count, ok := m.ApplicationProperties["consumerCount"].(int32); ok && orEmpty(m.Properties.To) == topic {
+		if count, ok := m.ApplicationProperties["consumerCount"].(int64); ok && orEmpty(m.Properties.To) == topic {
 			most = max(most, count)
 		}
 	})
 	if unauthorized(err) || err == nil && n == 0 {
 		return seen, errNoAdvisories
 	}
-	return sighting{exists: most > 0, consumers: int64(max(most-1, 0))}, err
+	return sighting{exists: most > 0, consumers: max(most-1, 0)}, err
 }
 
 // exists gives the benefit of the doubt to a user who may only write.

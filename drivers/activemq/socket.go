@@ -23,6 +23,7 @@ var emptyFrame = []byte{0, 0, 0, frameHeaderSize, 2, 0, 0, 0}
 // broker with an empty frame when it has read and has nothing to say.
 type socket struct {
 	net.Conn
+	incoming     enveloper
 	writeTimeout time.Duration
 
 	drainCredit atomic.Uint32 // goes into the next drain request
@@ -36,6 +37,7 @@ var errSilent = errors.New("ActiveMQ was silent for longer than idle_timeout")
 
 func newSocket(raw net.Conn, writeTimeout time.Duration) *socket {
 	s := &socket{Conn: raw, writeTimeout: writeTimeout}
+	s.incoming.from = readerFunc(s.read)
 	s.nudge = time.AfterFunc(nudgeDelay, func() {
 		if s.unanswered.Load() {
 			_ = s.SetWriteDeadline(time.Now().Add(s.writeTimeout))
@@ -47,7 +49,13 @@ func newSocket(raw net.Conn, writeTimeout time.Duration) *socket {
 	return s
 }
 
-func (s *socket) Read(p []byte) (int, error) {
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func (s *socket) Read(p []byte) (int, error) { return s.incoming.Read(p) }
+
+func (s *socket) read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		// go-amqp tells nobody until a blocked write has ended too.

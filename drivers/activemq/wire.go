@@ -89,11 +89,17 @@ func decode(m *amqp.Message) *driver.Record {
 			r.Absorb(name, text(m.ApplicationProperties[name]))
 		}
 	}
+	if _, ok := m.Value.(undecodable); ok {
+		r.Undecodable = true
+	}
 	return r
 }
 
 // body gives bytes and text as they are, and a JMS map or stream as JSON.
 func body(m *amqp.Message) []byte {
+	if raw, ok := m.Value.(undecodable); ok {
+		return raw
+	}
 	switch {
 	case len(m.Data) == 1:
 		return m.Data[0]

@@ -27,11 +27,10 @@ func FuzzRecordSurvivesTheWire(f *testing.F) {
 			Time:    at, ExpiresAt: at, Due: at, Attempts: 3, High: true, Shard: driver.AnyShard,
 		}
 		raw, err := encode(sent, new("queue://q")).MarshalBinary()
-		var m amqp.Message
-		if err := errors.Join(err, m.UnmarshalBinary(raw)); err != nil {
+		if err != nil {
 			t.Fatal(err)
 		}
-		got := decode(&m)
+		got := recordOf(raw)
 		if !bytes.Equal(got.Body, body) {
 			t.Errorf("got body %q, want %q", got.Body, body)
 		}

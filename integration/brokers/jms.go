@@ -10,10 +10,15 @@ import (
 	"time"
 )
 
-// A JMSMessage is a TextMessage or a BytesMessage, as a Java client sees it.
+// A JMSChar is a Java char.
+type JMSChar uint16
+
+// A JMSMessage is a TextMessage, a BytesMessage or a MapMessage, as a Java client sees it.
 type JMSMessage struct {
 	Text bool // a TextMessage, with Body in UTF-8
 	Body []byte
+	// Map makes it a MapMessage, for sending only. It holds what Properties does, and [JMSChar].
+	Map map[string]any
 
 	ID            string // ignored when sending
 	CorrelationID string
@@ -90,9 +95,12 @@ func formatJMS(m JMSMessage) (string, error) {
 		encode := base64.StdEncoding.EncodeToString
 		fields = append(fields, kind+":"+encode([]byte(name))+":"+encode([]byte(value)))
 	}
-	if m.Text {
+	switch {
+	case m.Map != nil:
+		add("map", "", "")
+	case m.Text:
 		add("text", "", string(m.Body))
-	} else {
+	default:
 		add("bytes", "", string(m.Body))
 	}
 	m.ID = ""
@@ -101,12 +109,14 @@ func formatJMS(m JMSMessage) (string, error) {
 			add("header", name, *value)
 		}
 	}
-	for name, value := range m.Properties {
-		class := javaClass(value)
-		if class == "" {
-			return "", fmt.Errorf("property %q: JMS has no %T", name, value)
+	for prefix, values := range map[string]map[string]any{"": m.Properties, "entry-": m.Map} {
+		for name, value := range values {
+			class := javaClass(value)
+			if class == "" {
+				return "", fmt.Errorf("%q: JMS has no %T", name, value)
+			}
+			add(prefix+class, name, fmt.Sprint(value))
 		}
-		add(class, name, fmt.Sprint(value))
 	}
 	return strings.Join(fields, " "), nil
 }
@@ -142,6 +152,8 @@ func javaClass(value any) string {
 	switch value.(type) {
 	case string:
 		return "String"
+	case JMSChar:
+		return "Character"
 	case bool:
 		return "Boolean"
 	case int8:

@@ -4,6 +4,7 @@ import jakarta.jms.BytesMessage;
 import jakarta.jms.Connection;
 import jakarta.jms.Destination;
 import jakarta.jms.JMSException;
+import jakarta.jms.MapMessage;
 import jakarta.jms.Message;
 import jakarta.jms.MessageConsumer;
 import jakarta.jms.MessageProducer;
@@ -25,10 +26,12 @@ import org.apache.activemq.command.ActiveMQDestination;
  * </pre>
  *
  * A message is one line of fields separated by spaces. A field is KIND:NAME:VALUE with the last two
- * in base64. The kind is "text" or "bytes" for the body, which comes first, "header" for a JMS
- * header, or the class of a property.
+ * in base64. The kind is "text", "bytes" or "map" for the body, which comes first, "header" for a JMS
+ * header, the class of a property, or "entry-" and the class of a map's entry.
  */
 public final class Jms {
+    private static final String ENTRY = "entry-";
+
     public static void main(String[] args) throws Exception {
         try (Connection connection = new ActiveMQConnectionFactory(args[0]).createConnection()) {
             connection.start();
@@ -77,18 +80,32 @@ public final class Jms {
                     message = bytesMessage;
                 }
                 case "header" -> setHeader(message, name, value);
-                case "String" -> message.setStringProperty(name, value);
-                case "Boolean" -> message.setBooleanProperty(name, Boolean.parseBoolean(value));
-                case "Byte" -> message.setByteProperty(name, Byte.parseByte(value));
-                case "Short" -> message.setShortProperty(name, Short.parseShort(value));
-                case "Integer" -> message.setIntProperty(name, Integer.parseInt(value));
-                case "Long" -> message.setLongProperty(name, Long.parseLong(value));
-                case "Float" -> message.setFloatProperty(name, Float.parseFloat(value));
-                case "Double" -> message.setDoubleProperty(name, Double.parseDouble(value));
-                default -> throw new IllegalArgumentException("unknown kind " + parts[0]);
+                case "map" -> message = session.createMapMessage();
+                default -> {
+                    if (parts[0].startsWith(ENTRY)) {
+                        ((MapMessage) message).setObject(name, typed(parts[0].substring(ENTRY.length()), value));
+                    } else {
+                        message.setObjectProperty(name, typed(parts[0], value));
+                    }
+                }
             }
         }
         return message;
+    }
+
+    private static Object typed(String kind, String value) {
+        return switch (kind) {
+            case "String" -> value;
+            case "Character" -> Character.valueOf((char) Integer.parseInt(value));
+            case "Boolean" -> Boolean.valueOf(value);
+            case "Byte" -> Byte.valueOf(value);
+            case "Short" -> Short.valueOf(value);
+            case "Integer" -> Integer.valueOf(value);
+            case "Long" -> Long.valueOf(value);
+            case "Float" -> Float.valueOf(value);
+            case "Double" -> Double.valueOf(value);
+            default -> throw new IllegalArgumentException("unknown kind " + kind);
+        };
     }
 
     private static void setHeader(Message message, String name, String value) throws JMSException {
