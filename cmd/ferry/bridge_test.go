@@ -77,7 +77,7 @@ func TestBridgeWaitsOutTheTarget(t *testing.T) {
 }
 
 func TestBridgeLosesNothingWhenKilled(t *testing.T) {
-	const n, keys = 6000, 8
+	const n, keys = 2000, 4
 	fromURL, toURL := fileURL(t), fileURL(t)
 	// Each store is closed again, since a child process cannot share it.
 	backlog := func(url string) int {

@@ -55,7 +55,7 @@ func (c *callCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	format := formatOf(cmd, appendEscapedBody, func(out []byte, m *core.Message) ([]byte, error) { return append(out, m.Body...), nil })
 	return withBus(cmd, func(ctx context.Context, bus *core.Bus) error {
-		client, err := rpc.NewClient(ctx, bus, rpc.WithTimeout(c.timeout))
+		client, err := rpc.NewClient(ctx, bus)
 		if err != nil {
 			return err
 		}
@@ -64,9 +64,11 @@ func (c *callCommand) run(cmd *cobra.Command, args []string) error {
 }
 
 func (c *callCommand) call(cmd *cobra.Command, client *rpc.Client, to core.Destination, request *core.Message, format messageFormat) error {
+	ctx, cancel := context.WithTimeout(cmd.Context(), c.timeout)
+	defer cancel()
 	var failures []error
 	replies := 0
-	for reply, err := range client.Gather(cmd.Context(), to, request) {
+	for reply, err := range client.Gather(ctx, to, request) {
 		if failure, ok := errors.AsType[*rpc.Error](err); ok {
 			text := screen.Escape(fmt.Sprintf("the server failed: %s: %s", failure.Code, failure.Message))
 			failures = append(failures, codedError{exitNegative, errors.New(text)})

@@ -92,9 +92,17 @@ type invocation struct {
 }
 
 func launch(t *testing.T, stdin io.Reader, args ...string) *invocation {
-	ctx, interrupt := context.WithCancel(testContext(t))
+	limit := testContext(t)
+	ctx, interrupt := context.WithCancel(limit)
 	i := &invocation{t: t, args: args, interrupt: interrupt, code: make(chan int, 1)}
-	go func() { i.code <- run(ctx, args, stdin, &i.stdout, &i.stderr) }()
+	go func() {
+		code := run(ctx, args, stdin, &i.stdout, &i.stderr)
+		if limit.Err() != nil {
+			// A command that hung must not pass by draining at the limit.
+			code = -1
+		}
+		i.code <- code
+	}()
 	return i
 }
 

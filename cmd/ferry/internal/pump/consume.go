@@ -67,8 +67,8 @@ func Consume(ctx context.Context, sub *core.Subscription, limits Limits, handle 
 	return errors.Join(err, sub.Close(leaving))
 }
 
-// whenIdle calls finish after a silence, unless stop is called first. A broker
-// that is out of reach is not a source that has run dry.
+// whenIdle calls finish after a silence, unless stop is called first. A source
+// has not run dry while it is out of reach, or its filter is passing messages over.
 func whenIdle(sub *core.Subscription, silence time.Duration, finish func()) (stop func()) {
 	if silence == 0 {
 		return func() {}
@@ -78,14 +78,16 @@ func whenIdle(sub *core.Subscription, silence time.Duration, finish func()) (sto
 		const checks = 10
 		ticker := time.NewTicker(max(silence/checks, time.Millisecond))
 		defer ticker.Stop()
+		before := sub.Stats()
 		for quiet := 0; quiet < checks; {
 			select {
 			case <-stopped:
 				return
 			case <-ticker.C:
 			}
-			if quiet++; sub.Health() != nil {
-				quiet = 0
+			now := sub.Stats()
+			if quiet++; now != before || sub.Health() != nil {
+				quiet, before = 0, now
 			}
 		}
 		finish()
