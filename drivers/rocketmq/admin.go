@@ -28,7 +28,7 @@ func (d *rocketMQ) Inspect(ctx context.Context, src driver.Source, spec driver.S
 		}
 		stats.Backlog = 0
 	}
-	ends, err := d.measure(ctx, t.queues, d.end)
+	ends, err := d.ends(ctx, t.queues)
 	for partition, end := range ends {
 		stats.Published += end
 		if src.Durable() {
@@ -82,7 +82,7 @@ func (d *rocketMQ) Peek(ctx context.Context, src driver.Source, spec driver.Spec
 	if err != nil {
 		return err
 	}
-	ends, err := d.measure(ctx, t.queues, d.end)
+	ends, err := d.ends(ctx, t.queues)
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (d *rocketMQ) Purge(ctx context.Context, src driver.Source, spec driver.Spe
 			return err
 		}
 	}
-	return d.move(ctx, src, t, d.end)
+	return d.move(ctx, src, t, endOf)
 }
 
 func (d *rocketMQ) Seek(ctx context.Context, src driver.Source, spec driver.Spec, to driver.Position) error {
@@ -167,7 +167,7 @@ func (d *rocketMQ) Seek(ctx context.Context, src driver.Source, spec driver.Spec
 		}
 	}
 	return d.move(ctx, src, t, func(ctx context.Context, conn *remoting.Conn, q remoting.Queue) (int64, error) {
-		end, err := d.end(ctx, conn, q)
+		end, err := conn.End(ctx, q)
 		offset, named := cursor[partitionOf(q)]
 		switch {
 		case err != nil:
@@ -183,6 +183,9 @@ func (d *rocketMQ) Seek(ctx context.Context, src driver.Source, spec driver.Spec
 
 // move finds all the offsets before it commits any.
 func (d *rocketMQ) move(ctx context.Context, src driver.Source, t *topic, to gauge) error {
+	if err := d.awaitIndex(ctx, t.queues); err != nil {
+		return err
+	}
 	offsets, err := d.measure(ctx, t.queues, to)
 	if err != nil {
 		return err

@@ -36,7 +36,7 @@ func (d *rocketMQ) Declare(ctx context.Context, src driver.Source, spec driver.S
 		spec.Start, err = d.attachGroup(ctx, src, spec, t)
 	case src.Kind == driver.Topic && spec.Start == "":
 		var ends logkit.Cursor
-		ends, err = d.measure(ctx, t.queues, d.end)
+		ends, err = d.ends(ctx, t.queues)
 		spec.Start = ends.String()
 	}
 	return spec, err
@@ -110,10 +110,15 @@ func (d *rocketMQ) attachGroup(ctx context.Context, src driver.Source, spec driv
 		_, fixed := known[partitionOf(q)]
 		return fixed || !atEnd && !d.cluster.hasMaster(q.BrokerName)
 	})
+	if atEnd {
+		if err := d.awaitIndex(ctx, queues); err != nil {
+			return "", err
+		}
+	}
 	starts, err := d.measure(ctx, queues, func(ctx context.Context, conn *remoting.Conn, q remoting.Queue) (start int64, err error) {
 		// The start is read first, so that it is not beyond that of a racing Declare.
 		if atEnd {
-			start, err = d.end(ctx, conn, q)
+			start, err = conn.End(ctx, q)
 		} else {
 			start, err = conn.First(ctx, q)
 		}

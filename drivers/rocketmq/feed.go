@@ -27,6 +27,9 @@ type feed struct {
 
 func (m *membership) newFeed(conn *remoting.Conn, pull remoting.Pull, fail func(error)) *feed {
 	pull.Limit = max(min(pageLimit, m.req.Window), 1)
+	if !m.req.Source.Attached {
+		pull.WaitAs = readerGroup
+	}
 	f := &feed{m: m, reader: reader{conn: conn, pull: pull, window: m.req.Window}, fail: fail}
 	if m.req.Source.Durable() {
 		f.tracker = logkit.NewTracker(logkit.Checkpoint{Offset: pull.Offset})

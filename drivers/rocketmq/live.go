@@ -20,10 +20,13 @@ type listener struct {
 
 func (m *membership) listen(ctx context.Context, conn *remoting.Conn, queues []remoting.Queue) (attendance, error) {
 	l := &listener{m, conn, make([]remoting.Pull, len(queues))}
+	if err := conn.AwaitIndex(ctx); err != nil {
+		return l, err
+	}
 	return l, each(ctx, queues, func(ctx context.Context, q remoting.Queue) (err error) {
 		pull := &l.pulls[slices.Index(queues, q)]
 		*pull = remoting.Pull{Group: readerGroup, Queue: q, Tag: m.inbox.tag, Limit: 1}
-		if pull.Offset, err = m.d.end(ctx, conn, q); err == nil {
+		if pull.Offset, err = conn.End(ctx, q); err == nil {
 			// This fails now, rather than after Ready, if the topic or a permission is missing.
 			_, err = conn.Pull(*pull).Wait(ctx)
 		}

@@ -3,7 +3,6 @@ package rocketmq
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/ferry/ferry/core/driver"
 	"github.com/ferry/ferry/core/driver/logkit"
@@ -31,31 +30,23 @@ func (d *rocketMQ) measure(ctx context.Context, queues []remoting.Queue, find ga
 	return offsets, nil
 }
 
-// end is the end of a queue. The broker indexes a message after it has confirmed
-// it, so end waits a little for what this driver has sent.
-func (d *rocketMQ) end(ctx context.Context, conn *remoting.Conn, q remoting.Queue) (int64, error) {
-	d.mu.Lock()
-	sent := d.sent[q]
-	d.mu.Unlock()
-	for pause := time.Millisecond; ; pause *= 2 {
-		end, err := conn.End(ctx, q)
-		if err != nil || end >= sent {
-			return end, err
-		}
-		if pause > time.Second { // Someone has deleted the queue since.
-			d.noteSent(q, end)
-			return end, nil
-		}
-		if err := sleep(ctx, pause); err != nil {
-			return 0, err
-		}
-	}
+// awaitIndex lets the ends of queues catch up with what has been confirmed.
+func (d *rocketMQ) awaitIndex(ctx context.Context, queues []remoting.Queue) error {
+	return each(ctx, brokersOf(queues), func(ctx context.Context, broker string) error {
+		return d.cluster.on(ctx, broker, func(conn *remoting.Conn) error { return conn.AwaitIndex(ctx) })
+	})
 }
 
-func (d *rocketMQ) noteSent(q remoting.Queue, end int64) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.sent[q] = end
+// ends returns the offsets after all that has been confirmed.
+func (d *rocketMQ) ends(ctx context.Context, queues []remoting.Queue) (logkit.Cursor, error) {
+	if err := d.awaitIndex(ctx, queues); err != nil {
+		return nil, err
+	}
+	return d.measure(ctx, queues, endOf)
+}
+
+func endOf(ctx context.Context, conn *remoting.Conn, q remoting.Queue) (int64, error) {
+	return conn.End(ctx, q)
 }
 
 // resume finds where a group goes on reading: at its offset, or else at its start.

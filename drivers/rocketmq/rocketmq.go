@@ -18,7 +18,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ferry/ferry/core/driver"
-	"github.com/ferry/ferry/drivers/rocketmq/internal/remoting"
 )
 
 func init() {
@@ -40,8 +39,6 @@ type rocketMQ struct {
 	topics map[string]*topic
 	// vanished are the topics that a broker lacks, whatever their routes say.
 	vanished map[string]bool
-	// sent is, for each queue, the offset after the last confirmed send.
-	sent map[remoting.Queue]int64
 	// failed are the last members of each group that ended without unlocking.
 	failed map[string][]string
 }
@@ -49,7 +46,7 @@ type rocketMQ struct {
 func open(ctx context.Context, cfg *driver.Config) (driver.Driver, error) {
 	d := &rocketMQ{
 		cfg: cfg, lease: cfg.Duration("session_timeout", 10*time.Second, time.Second), names: newNames(cfg.Namespace),
-		topics: map[string]*topic{}, vanished: map[string]bool{}, sent: map[remoting.Queue]int64{}, failed: map[string][]string{},
+		topics: map[string]*topic{}, vanished: map[string]bool{}, failed: map[string][]string{},
 	}
 	if err := errors.Join(cfg.Err(), d.checkConfig()); err != nil {
 		return nil, err

@@ -125,14 +125,12 @@ func (s *sending) toQueue(ctx context.Context, q remoting.Queue, indexes []int) 
 func (s *sending) inOrder(ctx context.Context, conn *remoting.Conn, q remoting.Queue, indexes []int, limit int) error {
 	for len(indexes) > 0 {
 		receipt, n, err := s.startBatch(conn, q, indexes, limit)
-		var offset int64
 		if err == nil {
-			offset, err = receipt.Wait(ctx)
+			_, err = receipt.Wait(ctx)
 		}
 		batch, rest := indexes[:n], indexes[n:]
 		switch {
 		case err == nil:
-			s.d.noteSent(q, offset+int64(n))
 		case n > 1 && errors.Is(err, remoting.ErrTooLarge):
 			// The broker's limit is lower than usual. Each record gets its own answer.
 			err = s.inOrder(ctx, conn, q, batch, 0)

@@ -151,7 +151,4 @@ func (d *rocketMQ) forget(t *topic) {
 	defer d.mu.Unlock()
 	delete(d.topics, t.name)
 	delete(d.vanished, t.name)
-	for _, q := range t.queues {
-		delete(d.sent, q)
-	}
 }

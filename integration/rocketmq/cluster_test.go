@@ -179,6 +179,25 @@ func TestCatalogHasOneOrderAndNeverExpires(t *testing.T) {
 	}
 }
 
+// The broker confirms a message before it adds it to its queue.
+func TestConfirmedMessagesAreCountedAtOnce(t *testing.T) {
+	t.Parallel()
+	url, ctx := scratch(backend.Broker(t)), testContext(t)
+	writer, reader := open(t, url), open(t, url)
+	batch := make([]*core.Message, 2000)
+	for i := range batch {
+		batch[i] = text("m")
+	}
+	for round := 1; round <= 10; round++ {
+		must(t, writer.Publish(ctx, shared, batch...))
+		info, err := reader.Inspect(ctx, shared)
+		must(t, err)
+		if want := core.Count(round * len(batch)); info.Backlog != want {
+			t.Fatalf("a backlog of %v, want %v", info.Backlog, want)
+		}
+	}
+}
+
 func TestShardsHaveOneWinner(t *testing.T) {
 	t.Parallel()
 	url := scratch(backend.Broker(t))

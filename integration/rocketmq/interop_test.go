@@ -207,7 +207,7 @@ func TestNothingOutlivesItsNamespace(t *testing.T) {
 	namespace := url[strings.LastIndex(url, "=")+1:]
 	bus := open(t, url)
 	const orders = core.Topic("orders")
-	subscribe(t, bus, orders.Group("billing"))
+	billing := subscribe(t, bus, orders.Group("billing"))
 	subscribe(t, bus, core.Inbox())
 	before := objectsOf(t, b, namespace)
 	live := subscribe(t, bus, orders.Live())
@@ -217,6 +217,16 @@ func TestNothingOutlivesItsNamespace(t *testing.T) {
 	if after := objectsOf(t, b, namespace); len(before) != 5 || !slices.Equal(after, before) {
 		t.Errorf("a live subscriber and an inbox turned\n%q into\n%q", before, after)
 	}
+
+	// A message wakes the pulls that the group's member left waiting on the broker.
+	must(t, billing.Close(ctx))
+	must(t, bus.Delete(ctx, orders.Group("billing")))
+	must(t, bus.Publish(ctx, orders, onEveryShard(4)...))
+	take(t, live, 4)
+	if left := objectsOf(t, b, namespace); len(left) != 4 {
+		t.Errorf("after deleting the group, the broker has %q", left)
+	}
+
 	must(t, bus.Close(ctx))
 	must(t, core.DeleteNamespace(ctx, url))
 	if left := objectsOf(t, b, namespace); len(left) > 0 {

@@ -2,6 +2,7 @@ package remoting
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"time"
 )
@@ -9,6 +10,7 @@ import (
 const (
 	requestCommitted = 14
 	requestCommit    = 15
+	requestStatus    = 28
 	requestOffsetAt  = 29
 	requestEnd       = 30
 	requestFirst     = 31
@@ -34,9 +36,41 @@ func (c *Conn) First(ctx context.Context, q Queue) (int64, error) {
 }
 
 // End returns the offset after the newest message that can be pulled. It trails
-// a confirmed send by a moment.
+// a confirmed send by a moment; see [Conn.AwaitIndex].
 func (c *Conn) End(ctx context.Context, q Queue) (int64, error) {
 	return c.offset(ctx, requestEnd, q, fields{})
+}
+
+// AwaitIndex waits until all that the broker has confirmed can be pulled. The
+// broker confirms a message once it is in the log, and adds it to its queue later.
+func (c *Conn) AwaitIndex(ctx context.Context) error {
+	target := int64(-1)
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		var out struct {
+			Table fields `json:"table"`
+		}
+		err := c.exchange(ctx, requestStatus, nil, nil, &out)
+		if answerOf(err).code == codeNoPermission {
+			return nil // The caller is then a moment behind, which loses nothing.
+		}
+		if err != nil {
+			return err
+		}
+		status := frame{Fields: out.Table}
+		stored, storedErr := status.number("commitLogMaxOffset")
+		behind, behindErr := status.number("dispatchBehindBytes")
+		if target < 0 {
+			target = stored
+		}
+		if err := errors.Join(storedErr, behindErr); err != nil || behind <= 0 || stored-behind >= target {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // OffsetAt returns the offset of the first message stored at or after t.

@@ -26,6 +26,10 @@ type Pull struct {
 	Limit  int
 	// Tag, if set, lets the broker leave out most messages that have another.
 	Tag string
+	// WaitAs, if set, replaces Group in a pull that waits. The broker runs such a
+	// pull again later, even if its connection has closed, and that brings a
+	// deleted group back.
+	WaitAs string
 }
 
 // Page is the answer to a pull.
@@ -51,6 +55,7 @@ func (c *Conn) pull(p Pull, hold time.Duration) PendingPage {
 	flags := pullSubscription
 	if hold > 0 {
 		flags |= pullHold
+		p.Group = cmp.Or(p.WaitAs, p.Group)
 	}
 	return PendingPage{p.Offset, c.start(requestPull, queueFields(p.Queue, fields{
 		"consumerGroup": p.Group, "queueOffset": strconv.FormatInt(p.Offset, 10), "maxMsgNums": strconv.Itoa(p.Limit),
