@@ -76,9 +76,9 @@ func sendAndPeek(s *session) {
 	s.snap("send")
 	s.press(kb.Escape)
 
-	s.reads(row("queue:jobs")+" .backlog", "1")
+	s.reads(row("queue:jobs")+" td.backlog", "1")
 	s.reads(row("queue:jobs")+" .consumers", "none")
-	s.click(row("queue:jobs") + " .backlog")
+	s.click(row("queue:jobs") + " td.backlog")
 	s.click("#peek")
 	s.reads("#peek-note", "1 message waiting.")
 	s.click(".message summary")
@@ -139,7 +139,7 @@ func redriveAndPurge(s *session) {
 	s.click("#confirm-yes")
 	s.reads("#dead-result", "Redrove 3 messages.")
 	s.reads("#dead-note", "No dead letters.")
-	s.reads(row("queue:uploads")+" .backlog", "4")
+	s.reads(row("queue:uploads")+" td.backlog", "4")
 
 	s.play("hostile")
 	s.click("#dead-refresh")
@@ -164,7 +164,7 @@ func liveTail(s *session) {
 	awkwardMessagesAreText(s)
 	s.see("#tail-note", "Held while a message is open")
 	// The group has all three rounds, so the tail took nothing from it.
-	s.reads(row("topic:forms:archive")+" .backlog", "12")
+	s.reads(row("topic:forms:archive")+" td.backlog", "12")
 
 	s.play("hostile")
 	s.see("#tail-note", "8 messages")

@@ -83,7 +83,8 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	s.consuming.open()
 	s.serving.open()
 	s.inFlight.limit = int64(options.MaxInFlight)
-	s.metrics, s.pulls = newMetrics(s), newPulls(s)
+	s.metrics = newMetrics(s)
+	s.pulls = newPulls(s)
 	s.door = newDoor(s, listener)
 	s.grpc = grpc.NewServer(
 		grpc.MaxRecvMsgSize(options.MaxRequest), grpc.MaxConcurrentStreams(1), grpc.MaxHeaderListSize(maxHeaderBytes),
