@@ -2,12 +2,14 @@
 BROKER ?=
 # ORDERS=file.jsonl gives the demo other orders. FERRY_URL gives it another backend.
 ORDERS ?=
+# PLATFORMS=linux/arm64 (or several, quoted) gives dist other targets.
+PLATFORMS ?= linux/amd64 darwin/arm64 windows/amd64
 
 MODULES := . integration benchmarks
 LINTER_VERSION := v2.15.0
 LINTER := $(CURDIR)/bin/golangci-lint-$(LINTER_VERSION)
 
-.PHONY: demo test lint integration up down images bench
+.PHONY: demo test lint integration up down images bench dist
 
 demo:
 	@go run ./examples/orders $(ORDERS)
@@ -33,3 +35,10 @@ integration up down images:
 # BROKER=builtin needs no Docker.
 bench:
 	cd benchmarks && go run . $(if $(BROKER),-broker "$(BROKER)") $(BENCHFLAGS)
+
+# Builds dist/OS-ARCH/ferry. Without cgo, it needs no C library to run.
+dist:
+	for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags='-s -w' -o dist/$$os-$$arch/ ./cmd/ferry || exit 1; \
+	done
