@@ -158,3 +158,22 @@ func TestWireFormat1(t *testing.T) {
 		t.Error("format 2 passes for format 1")
 	}
 }
+
+func TestWireIDHeader(t *testing.T) {
+	wire := Wire{IDHeader: WatermillID}
+	sent := Record{ID: "id", Headers: []Header{{WatermillID, "the user's own"}}}
+	var got Record
+	plain := map[string]string{}
+	wire.Encode(&sent, FieldID|FieldTime, func(name, value string) {
+		plain[name] = value
+		wire.Absorb(&got, name, value)
+	})
+	if !reflect.DeepEqual(got, sent) || plain[WatermillID] != "id" || plain["ferry-id"] != "" {
+		t.Errorf("got %+v from %q", got, plain)
+	}
+
+	native := Record{ID: "new"}
+	if wire.Absorb(&native, WatermillID, "copied"); native.ID != "new" {
+		t.Errorf("a copied header changed the ID to %q", native.ID)
+	}
+}

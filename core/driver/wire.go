@@ -28,6 +28,10 @@ const (
 	headerPacked        = "ferry-packed"
 )
 
+// WatermillID is the header in which Watermill's Kafka and AMQP marshalers keep
+// a message's ID. They look nowhere else.
+const WatermillID = "_watermill_message_uuid"
+
 // Fields is a set of the fields for which a broker may have a place of its own.
 type Fields uint8
 
@@ -47,6 +51,9 @@ type Wire struct {
 	// no meaning. Nil means that it holds all. The rest travel in one header,
 	// "ferry-packed", as base64 of length-prefixed names and values.
 	Holds func(name, value string) bool
+	// IDHeader, if set, carries the ID in place of "ferry-id", even where the
+	// ID has a native place too. The driver then reads with [Wire.Absorb].
+	IDHeader string
 }
 
 // Encode calls put for each header of r, and for each field that is set and that
@@ -54,7 +61,7 @@ type Wire struct {
 func (w Wire) Encode(r *Record, native Fields, put func(name, value string)) {
 	var packed []byte
 	header := func(name, value string) {
-		if w.Holds == nil || w.Holds(name, value) {
+		if (w.Holds == nil || w.Holds(name, value)) && !w.carriesID(name) {
 			put(name, value)
 		} else {
 			packed = appendText(appendText(packed, name), value)
@@ -74,7 +81,11 @@ func (w Wire) Encode(r *Record, native Fields, put func(name, value string)) {
 	for _, h := range r.Headers {
 		header(h.Name, h.Value)
 	}
-	text(FieldID, headerID, r.ID)
+	if w.IDHeader == "" {
+		text(FieldID, headerID, r.ID)
+	} else if r.ID != "" {
+		put(w.IDHeader, r.ID)
+	}
 	text(FieldKey, headerKey, r.Key)
 	text(FieldSubject, headerSubject, r.Subject)
 	text(FieldCorrelationID, headerCorrelationID, r.CorrelationID)
@@ -92,6 +103,19 @@ func (w Wire) Encode(r *Record, native Fields, put func(name, value string)) {
 	}
 	if packed != nil {
 		put(headerPacked, base64.StdEncoding.EncodeToString(packed))
+	}
+}
+
+func (w Wire) carriesID(name string) bool { return name == w.IDHeader && name != "" }
+
+// Absorb is [Record.Absorb] for a wire with an IDHeader. An ID from anywhere else
+// wins, since a plain client may have copied that header from another message.
+func (w Wire) Absorb(r *Record, name, value string) {
+	switch {
+	case !w.carriesID(name):
+		r.Absorb(name, value)
+	case r.ID == "":
+		r.ID = value
 	}
 }
 

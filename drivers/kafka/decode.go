@@ -142,7 +142,7 @@ func (d decoder) add(p *page, offset int64, stamp time.Time, from *sarama.Record
 	r.Time = max(stamp.UnixMilli(), 0)
 	for _, h := range from.Headers {
 		if string(h.Key) != inboxHeader {
-			r.Absorb(cut(h.Key), cut(h.Value))
+			wire.Absorb(r, cut(h.Key), cut(h.Value))
 		}
 	}
 	if r.ID == "" {

@@ -13,7 +13,8 @@ import (
 const inboxHeader = driver.HeaderPrefix + "inbox"
 
 // wire packs the headers whose names are not UTF-8, which Kafka reads as text.
-var wire = driver.Wire{Holds: func(name, _ string) bool { return utf8.ValidString(name) }}
+// Kafka has no place for an ID, so it goes where Watermill's services find it.
+var wire = driver.Wire{IDHeader: driver.WatermillID, Holds: func(name, _ string) bool { return utf8.ValidString(name) }}
 
 // encoder builds record batches in memory that it uses again after reset.
 type encoder struct {

@@ -26,7 +26,7 @@ const (
 	headerAppID           = "amqp-app-id"
 )
 
-var wire = driver.Wire{Holds: func(name, _ string) bool {
+var wire = driver.Wire{IDHeader: driver.WatermillID, Holds: func(name, _ string) bool {
 	return name != "" && len(name) <= maxShort && utf8.ValidString(name) && !actedOn(name) && !isBookkeeping(name)
 }}
 
@@ -81,9 +81,9 @@ func encode(r *driver.Record, routed bool, headers amqp.Table) amqp.Publishing {
 		}
 		if property != nil && value != "" && len(value) <= maxShort && utf8.ValidString(value) {
 			*property = value
-		} else {
-			headers[name] = value
 		}
+		// Some clients, such as Watermill, read no properties.
+		headers[name] = value
 	})
 	return p
 }
@@ -97,7 +97,6 @@ func decode(d *amqp.Delivery) *driver.Record {
 	if !d.Timestamp.IsZero() {
 		r.Time = d.Timestamp.UnixMilli()
 	}
-	// Ferry sends at least one header that becomes a field, which leaves room for the content type.
 	r.Headers = make([]driver.Header, 0, len(d.Headers))
 	for _, h := range [...]driver.Header{
 		{Name: headerContentType, Value: d.ContentType}, {Name: headerContentEncoding, Value: d.ContentEncoding},
@@ -109,7 +108,7 @@ func decode(d *amqp.Delivery) *driver.Record {
 	}
 	for name, value := range d.Headers {
 		if name != headerShard && !isBookkeeping(name) {
-			r.Absorb(name, queuekit.Text(value, plainDecimal))
+			wire.Absorb(r, name, queuekit.Text(value, plainDecimal))
 		}
 	}
 	return r

@@ -24,7 +24,7 @@ func TestPlainClientReadsFerry(t *testing.T) {
 		t.Fatalf("read %d records: %v", len(all), err)
 	}
 	m := all[0]
-	got := fmt.Sprintf("%q", []string{string(m.Key), string(m.Value), headerOf(m, "raw"), headerOf(m, "ferry-id"), headerOf(m, "ferry-subject"), headerOf(m, "ferry-time")})
+	got := fmt.Sprintf("%q", []string{string(m.Key), string(m.Value), headerOf(m, "raw"), headerOf(m, "_watermill_message_uuid"), headerOf(m, "ferry-subject"), headerOf(m, "ferry-time")})
 	if want := `["k\xff" "body" "\x00\xfe" "id" "eu.paid" "5"]`; got != want || len(m.Headers) != 4 {
 		t.Errorf("got %s in %d headers, want %s", got, len(m.Headers), want)
 	}
