@@ -33,6 +33,8 @@ type shape struct {
 	keyed bool
 	// slow handlers take a millisecond, and up to slowConcurrency run at once.
 	slow bool
+	// window replaces flowWindow, for large bodies.
+	window int
 }
 
 type contender struct {

@@ -64,7 +64,7 @@ func memoryCases() []benchmark {
 		call(64, 3),
 		feature("mem/selector", "A selector of three comparisons passes every message.", flowing(1, 1), 0.85,
 			ferry{where: "region = 'eu-west' AND tenant <> 'other' AND version > 3"}),
-		feature("mem/batch-handler", "The handler takes batches.", flowingSteadily(), 1, ferry{batches: true}),
+		feature("mem/batch-handler", "The handler takes batches.", flowingSteadily(1), 1, ferry{batches: true}),
 		feature("mem/telemetry", "The OpenTelemetry SDK traces both sides, and samples nothing.", flowing(1, 1), 0.6,
 			ferry{extend: telemetry(false)},
 			contender{family: "Ferry with metrics too", open: ferry{url: inMemory, topic: true, extend: telemetry(true)}.open}),

@@ -17,6 +17,10 @@ type ferry struct {
 	topic   bool
 	batches bool
 	where   string
+	// message and handler replace the usual message, and the handler that passes its body on.
+	message func(seq int) *core.Message
+	handler func(handle func([]byte)) core.Handler
+	backoff core.Backoff
 	// extend returns options of the bus and middleware of the router.
 	extend func(*session) ([]core.Option, []core.Middleware)
 }
@@ -77,8 +81,17 @@ func (f ferry) client(s *session, r ferryRoute) client {
 	if f.where != "" {
 		options = append(options, core.Where(f.where))
 	}
+	if f.backoff != (core.Backoff{}) {
+		options = append(options, core.Redelivery(f.backoff))
+	}
+	if f.message == nil {
+		f.message = s.ferryMessage
+	}
+	if f.handler == nil {
+		f.handler = passBody
+	}
 	return client{
-		publish: sending(s.ferryMessage, func(msgs []*core.Message) error { return r.bus.Publish(s.ctx, r.to, msgs...) }),
+		publish: sending(f.message, func(msgs []*core.Message) error { return r.bus.Publish(s.ctx, r.to, msgs...) }),
 		consume: func(handle func([]byte)) {
 			r.start(s, func(router *core.Router) {
 				if f.batches {
@@ -90,12 +103,16 @@ func (f ferry) client(s *session, r ferryRoute) client {
 					}, options...)
 					return
 				}
-				router.Handle(r.from, func(_ context.Context, m *core.Message) error {
-					handle(m.Body)
-					return nil
-				}, options...)
+				router.Handle(r.from, f.handler(handle), options...)
 			})
 		},
+	}
+}
+
+func passBody(handle func([]byte)) core.Handler {
+	return func(_ context.Context, m *core.Message) error {
+		handle(m.Body)
+		return nil
 	}
 }
 

@@ -65,14 +65,14 @@ func TestBuiltinCasesRun(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
 	o := brief
 	o.rounds = 1
-	for _, b := range builtinSuite().cases {
+	for _, b := range append(builtinSuite().cases, wideCases(builtin)...) {
 		result, err := b.run(t.Context(), "", o)
 		if err != nil {
 			t.Error(err)
 			continue
 		}
 		for _, c := range result.Contenders {
-			if len(c.Rounds) != 1 || c.Rounds[0].Rate() <= 0 {
+			if len(c.Rounds) != 1 || c.Rounds[0].Seconds <= 0 || (c.Rounds[0].Messages == 0) != (c.Variant == "idle") {
 				t.Errorf("%s: %s: got %+v", b.name, c.Name(), c.Rounds)
 			}
 		}

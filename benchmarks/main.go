@@ -74,6 +74,7 @@ func parseFlags(args []string) (options, error) {
 	flags.DurationVar(&o.time, "time", 400*time.Millisecond, "the length of a round")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile to this `file`, tagged by case and contender")
 	flags.StringVar(&o.json, "json", "", "write every round and verdict to this `file`")
+	wide := flags.Bool("wide", false, "run Ferry alone, in variations that look for cliffs")
 	flags.BoolVar(&o.list, "list", false, "print the names of the cases and run nothing")
 	if err := flags.Parse(args); err != nil {
 		return o, err
@@ -91,6 +92,9 @@ func parseFlags(args []string) (options, error) {
 		}
 	}
 	for i, s := range o.suites {
+		if *wide {
+			s.cases = wideCases(s.broker)
+		}
 		o.suites[i].cases = slices.DeleteFunc(s.cases, func(b benchmark) bool { return !o.cases.MatchString(b.name) })
 	}
 	o.suites = slices.DeleteFunc(o.suites, func(s suite) bool { return len(s.cases) == 0 || !slices.Contains(names, s.broker) })

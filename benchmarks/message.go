@@ -21,16 +21,21 @@ var (
 	}()
 )
 
-// newBody returns a body that starts with its message's number.
-func newBody(seq int) []byte {
-	body := make([]byte, bodySize)
-	binary.BigEndian.PutUint64(body, uint64(seq))
+func newBody(seq int) []byte { return sizedBody(seq, bodySize) }
+
+// sizedBody returns a body that starts with its message's number and its own size.
+func sizedBody(seq, size int) []byte {
+	body := make([]byte, size)
+	renumber(body, seq)
+	binary.BigEndian.PutUint64(body[8:], uint64(size))
 	return body
 }
 
-// seqOf returns the number of a body, or -1 if it is not one of newBody's.
+func renumber(body []byte, seq int) { binary.BigEndian.PutUint64(body, uint64(seq)) }
+
+// seqOf returns the number of a body, or -1 if it is not one of sizedBody's.
 func seqOf(body []byte) int {
-	if len(body) != bodySize {
+	if len(body) < 16 || binary.BigEndian.Uint64(body[8:]) != uint64(len(body)) {
 		return -1
 	}
 	return int(binary.BigEndian.Uint64(body))

@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,18 +16,20 @@ type meter struct {
 	session *session
 	sent    int
 	mallocs uint64
+	cpu     time.Duration
 	began   time.Time
 }
 
 func (s *session) startMeter() meter {
 	runtime.GC() // No one pays for another's garbage.
-	return meter{session: s, sent: s.sent.count(), mallocs: mallocs(), began: time.Now()}
+	return meter{session: s, sent: s.sent.count(), mallocs: mallocs(), cpu: cpuTime(), began: time.Now()}
 }
 
 // stop leaves out the allocations of building the messages, if the round built any.
 func (m meter) stop(built sender, batch int) report.Round {
 	r := report.Round{Seconds: time.Since(m.began).Seconds(), Messages: m.session.sent.count() - m.sent}
-	r.Allocs = float64(mallocs()-m.mallocs) / float64(r.Messages)
+	r.CPUSeconds = (cpuTime() - m.cpu).Seconds()
+	r.Allocs = float64(mallocs()-m.mallocs) / float64(max(r.Messages, 1))
 	if batch > 0 {
 		own := testing.AllocsPerRun(200, func() { built.build(keyCount, batch) }) / float64(batch)
 		r.Allocs = max(r.Allocs-own, 0)
@@ -38,6 +41,16 @@ func mallocs() uint64 {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return stats.Mallocs
+}
+
+// cpuTime is what this process has used, with those of its children that have ended.
+func cpuTime() (used time.Duration) {
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var usage syscall.Rusage
+		check(syscall.Getrusage(who, &usage))
+		used += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	return used
 }
 
 func microsSince(t time.Time) float64 { return time.Since(t).Seconds() * 1e6 }

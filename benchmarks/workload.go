@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime/pprof"
@@ -60,9 +61,9 @@ func flowing(callers, batch int) workload {
 
 // flowingSteadily is flowing for a handler that waits for its last batch to
 // fill. It counts what is handled by the time that the publisher stops.
-func flowingSteadily() workload {
+func flowingSteadily(callers int) workload {
 	return workload{alone: true, round: func(e *entrant, d time.Duration) report.Round {
-		r := e.flow(1, 1, d).stop(e.client.publish, 1)
+		r := e.flow(callers, 1, d).stop(e.client.publish, 1)
 		r.Messages = max(r.Messages-(e.sent.count()-e.arrived.count()), 1)
 		e.awaitAll()
 		return r
@@ -70,12 +71,13 @@ func flowingSteadily() workload {
 }
 
 func (e *entrant) flow(callers, batch int, d time.Duration) meter {
-	e.listen(func(arrived *tally) func([]byte) { return arrived.add })
+	e.listen(batch, func(arrived *tally) func([]byte) { return arrived.add })
+	window := cmp.Or(e.shape.window, flowWindow)
 	s, c, m := e.session, e.client, e.startMeter()
 	s.repeat(callers, d, func(int) error {
 		first := s.sent.take(batch)
 		// Looking only now and then keeps the counter in the handlers' cache.
-		for first%256 < batch && first-s.arrived.count() > flowWindow && s.ctx.Err() == nil {
+		for first%(window/32) < batch && first-s.arrived.count() > window && s.ctx.Err() == nil {
 			time.Sleep(100 * time.Microsecond)
 		}
 		return c.publish.send(first, batch)
@@ -83,11 +85,11 @@ func (e *entrant) flow(callers, batch int, d time.Duration) meter {
 	return m
 }
 
-// listen connects, and sees a first message through, so that start-up is not measured.
-func (e *entrant) listen(handler func(*tally) func([]byte)) {
+// listen connects, and sees a first batch through, so that start-up is not measured.
+func (e *entrant) listen(batch int, handler func(*tally) func([]byte)) {
 	if e.connect() {
 		e.client.consume(handler(e.arrived))
-		check(e.client.publish.send(e.sent.take(1), 1))
+		check(e.client.publish.send(e.sent.take(batch), batch))
 		e.awaitAll()
 	}
 }
@@ -175,7 +177,7 @@ func requesting(callers int) workload {
 func pacing() workload {
 	return workload{byLatency: true, round: func(e *entrant, d time.Duration) report.Round {
 		watch := &e.stopwatch
-		e.listen(func(arrived *tally) func([]byte) {
+		e.listen(1, func(arrived *tally) func([]byte) {
 			return func(body []byte) {
 				watch.stop(seqOf(body))
 				arrived.add(body)
@@ -192,6 +194,29 @@ func pacing() workload {
 		e.awaitAll()
 		e.join(&wg, 0)
 		return withLatencies(m.stop(e.client.publish, 1), watch.take())
+	}}
+}
+
+// starting times a first message, from before Open to its handler.
+func starting() workload {
+	return workload{alone: true, round: func(e *entrant, _ time.Duration) report.Round {
+		m := meter{mallocs: mallocs(), cpu: cpuTime(), began: time.Now()}
+		e.listen(1, func(arrived *tally) func([]byte) { return arrived.add })
+		m.session = e.session
+		r := m.stop(sender{}, 0)
+		return withLatencies(r, []float64{r.Seconds * 1e6})
+	}}
+}
+
+// idling measures a subscriber that waits. Its rounds have no messages, and are
+// longer, to include what happens only now and then.
+func idling() workload {
+	return workload{alone: true, round: func(e *entrant, d time.Duration) report.Round {
+		e.listen(1, func(arrived *tally) func([]byte) { return arrived.add })
+		time.Sleep(d) // The first message's ack is still under way.
+		m := e.startMeter()
+		time.Sleep(4 * d)
+		return m.stop(sender{}, 0)
 	}}
 }
 

@@ -10,7 +10,7 @@ import (
 func (c Case) Markdown() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "### %s\n\n%s\n\n", c.Name, c.About)
-	header := []string{"Contender", "A second", "Spread", "Ferry's ratio", "Allocations"}
+	header := []string{"Contender", "A second", "Spread", "Ferry's ratio", "CPU µs", "Allocations"}
 	if c.ByLatency {
 		header[2], header[3] = "Spread of p99", "Ferry's ratio of p99"
 	}
@@ -27,16 +27,18 @@ func (c Case) Markdown() string {
 			row[1] = "FAILED: " + p.Error
 		case !p.measured():
 			row[1] = "not run"
+		case p.idle():
+			row[4] = p.cpu()
 		default:
 			row[1] = short(p.median(Round.Rate))
 			row[2] = fmt.Sprintf("±%.0f%%", 100*Spread(p.each(c.figure())))
 			if i > 0 && c.Contenders[0].measured() {
 				row[3] = fmt.Sprintf("%.2fx", c.ratioTo(p))
 			}
-			row[4] = fmt.Sprintf("%.1f", p.median(allocs))
-			if timed {
+			row[4], row[5] = p.cpu(), fmt.Sprintf("%.1f", p.median(allocs))
+			if p.median(p99) > 0 {
 				for j, percentile := range []func(Round) float64{p50, p90, p99} {
-					row[5+j] = fmt.Sprintf("%.0f", p.median(percentile))
+					row[6+j] = fmt.Sprintf("%.0f", p.median(percentile))
 				}
 			}
 		}
@@ -74,6 +76,13 @@ func (v Verdict) detail() string {
 		return fmt.Sprintf("(%.1f)", v.Measured)
 	}
 	return fmt.Sprintf("(%.2fx %s)", v.Measured, v.Against)
+}
+
+func (c Contender) cpu() string {
+	if c.idle() {
+		return fmt.Sprintf("%.2f%% of a core", 100*c.median(cpuShare))
+	}
+	return short(c.median(cpuMicros))
 }
 
 func short(rate float64) string {

@@ -7,6 +7,8 @@ import "fmt"
 type Round struct {
 	Messages int     `json:"messages"`
 	Seconds  float64 `json:"seconds"`
+	// CPUSeconds is the processor time of the whole process. A round with no messages measures only that.
+	CPUSeconds float64 `json:"cpu_seconds"`
 	// Allocs are those of the whole process for each message, less what building it takes.
 	Allocs float64 `json:"allocs"`
 	// The latencies are in microseconds, and zero where they were not taken.
@@ -47,10 +49,14 @@ func (c Contender) each(figure func(Round) float64) []float64 {
 
 func (c Contender) median(figure func(Round) float64) float64 { return Median(c.each(figure)) }
 
-func allocs(r Round) float64 { return r.Allocs }
-func p50(r Round) float64    { return r.P50 }
-func p90(r Round) float64    { return r.P90 }
-func p99(r Round) float64    { return r.P99 }
+func (c Contender) idle() bool { return c.median(Round.Rate) == 0 }
+
+func cpuMicros(r Round) float64 { return r.CPUSeconds * 1e6 / float64(r.Messages) }
+func cpuShare(r Round) float64  { return r.CPUSeconds / r.Seconds }
+func allocs(r Round) float64    { return r.Allocs }
+func p50(r Round) float64       { return r.P50 }
+func p90(r Round) float64       { return r.P90 }
+func p99(r Round) float64       { return r.P99 }
 
 // Target bounds Ferry's ratio to the best of a family: from below for rates,
 // and from above for latencies.

@@ -33,7 +33,7 @@ func TestStatistics(t *testing.T) {
 func scoring(family, variant string, figures ...int) Contender {
 	c := Contender{Family: family, Variant: variant}
 	for _, f := range figures {
-		c.Rounds = append(c.Rounds, Round{Messages: f, Seconds: 1, Allocs: 3, P99: float64(f)})
+		c.Rounds = append(c.Rounds, Round{Messages: f, Seconds: 1, CPUSeconds: 0.5, Allocs: 3, P99: float64(f)})
 	}
 	return c
 }
@@ -86,18 +86,20 @@ func TestMarkdown(t *testing.T) {
 		scoring("Ferry", "", 900_000, 1_000_000, 1_100_000),
 		scoring("Peer", "tuned", 62_500),
 		{Family: "Broken", Error: "a|b\nc"},
+		scoring("Idle", "", 0),
 		{Family: "Absent"},
 	}}
 	want := `### mem/flow
 
 What it does.
 
-| Contender | A second | Spread | Ferry's ratio | Allocations | p50 µs | p90 µs | p99 µs |
-|---|---|---|---|---|---|---|---|
-| Ferry | 1M | ±10% |  | 3.0 | 0 | 0 | 1000000 |
-| Peer, tuned | 62.5k | ±0% | 16.00x | 3.0 | 0 | 0 | 62500 |
-| Broken | FAILED: a\|b c |  |  |  |  |  |  |
-| Absent | not run |  |  |  |  |  |  |
+| Contender | A second | Spread | Ferry's ratio | CPU µs | Allocations | p50 µs | p90 µs | p99 µs |
+|---|---|---|---|---|---|---|---|---|
+| Ferry | 1M | ±10% |  | 0.5 | 3.0 | 0 | 0 | 1000000 |
+| Peer, tuned | 62.5k | ±0% | 16.00x | 8 | 3.0 | 0 | 0 | 62500 |
+| Broken | FAILED: a\|b c |  |  |  |  |  |  |  |
+| Idle |  |  |  | 50.00% of a core |  |  |  |  |
+| Absent | not run |  |  |  |  |  |  |  |
 
 - ≥ 8x Peer: met (16.00x Peer, tuned)
 - ≥ 1x Broken: not measured
