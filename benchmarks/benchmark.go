@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/pprof"
+	"slices"
 
 	"github.com/ferry/ferry/benchmarks/internal/report"
 )
@@ -14,8 +15,11 @@ const (
 	ferryFamily     = "Ferry"
 	watermillFamily = "Watermill"
 	cdkFamily       = "Go CDK"
-	rawFamily       = "raw client"
+	rawFamily       = report.RawFamily
 )
+
+// frameworkFamilies are Ferry's rivals. Other peers show what is possible.
+var frameworkFamilies = []string{watermillFamily, cdkFamily, jetStreamFamily}
 
 // A benchmark is one case. Its first contender is Ferry.
 type benchmark struct {
@@ -57,7 +61,7 @@ func (b benchmark) run(ctx context.Context, url string, o options) (report.Case,
 	result := report.Case{Name: b.name, About: b.about, ByLatency: b.load.byLatency, Targets: b.targets, MaxAllocs: b.maxAllocs}
 	var entrants []*entrant
 	for _, c := range b.contenders {
-		result.Contenders = append(result.Contenders, report.Contender{Family: c.family, Variant: c.variant})
+		result.Contenders = append(result.Contenders, report.Contender{Family: c.family, Variant: c.variant, Framework: slices.Contains(frameworkFamilies, c.family)})
 		entrants = append(entrants, &entrant{url: url, shape: b.shape, contender: c})
 	}
 	var errs []error

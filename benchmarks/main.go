@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -142,7 +141,7 @@ func run(ctx context.Context, o options) error {
 	}
 	fmt.Printf("## Targets\n\n%s", report.Summary(results))
 	if o.json != "" {
-		errs = append(errs, writeJSON(o.json, method, results))
+		errs = append(errs, report.Results{Method: method, Cases: results}.Write(o.json))
 	}
 	return errors.Join(append(errs, ctx.Err())...)
 }
@@ -175,20 +174,4 @@ func (s suite) run(ctx context.Context, o options) (results []report.Case, err e
 		fmt.Fprintf(os.Stderr, "%s took %v\n", b.name, time.Since(began).Round(time.Second))
 	}
 	return results, err
-}
-
-func writeJSON(path, method string, results []report.Case) error {
-	type judged struct {
-		report.Case
-		Verdicts []report.Verdict `json:"verdicts"`
-	}
-	var cases []judged
-	for _, c := range results {
-		cases = append(cases, judged{c, c.Verdicts()})
-	}
-	data, err := json.MarshalIndent(map[string]any{"method": method, "cases": cases}, "", "\t")
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, append(data, '\n'), 0o644)
 }

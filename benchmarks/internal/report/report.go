@@ -3,6 +3,9 @@ package report
 
 import "fmt"
 
+// RawFamily is that of the hand-tuned clients, whose variants start with their library.
+const RawFamily = "raw client"
+
 // Round is one measurement of one contender.
 type Round struct {
 	Messages int     `json:"messages"`
@@ -23,10 +26,12 @@ func (r Round) Rate() float64 { return float64(r.Messages) / r.Seconds }
 // Contender is one library with one choice of settings.
 type Contender struct {
 	// Family is what a target names. Its best member counts.
-	Family  string  `json:"family"`
-	Variant string  `json:"variant,omitempty"`
-	Rounds  []Round `json:"rounds"`
-	Error   string  `json:"error,omitempty"`
+	Family  string `json:"family"`
+	Variant string `json:"variant,omitempty"`
+	// Framework tells a rival from a raw client or another limit.
+	Framework bool    `json:"framework,omitempty"`
+	Rounds    []Round `json:"rounds"`
+	Error     string  `json:"error,omitempty"`
 }
 
 // Name returns the family with the variant.
