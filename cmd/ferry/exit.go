@@ -85,6 +85,7 @@ func describe(err error, args []string) string {
 			text = strings.NewReplacer(rest, "...", quoted[1:len(quoted)-1], "...").Replace(text)
 		}
 	}
-	text = strings.NewReplacer("ferry: ", "", "context canceled", "interrupted", "\t", "  ").Replace(text)
+	// "ferry: " is the library's prefix, except where it names the backend.
+	text = strings.NewReplacer("open ferry: ", "open ferry: ", "ferry: ", "", "context canceled", "interrupted", "\t", "  ").Replace(text)
 	return strings.ReplaceAll(screen.EscapeLines(text), "\n", "\n  ")
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 
 	"github.com/spf13/cobra"
 
@@ -48,8 +50,10 @@ func plannedResources(cmd *cobra.Command, names []string) (resources []core.Reso
 	}
 	path := cmp.Or(cmd.Flag("config").Value.String(), defaultConfig)
 	cfg, err := loadConfig(path)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, usagef("%w\nplan needs names, or a file that has some", err)
+	} else if err != nil {
+		return nil, err
 	}
 	for _, source := range cfg.Sources() {
 		resources = append(resources, source)

@@ -76,6 +76,9 @@ func (c *pubCommand) run(cmd *cobra.Command, args []string) error {
 		if err != nil {
 			return err
 		}
+		if bus.Backend() == "mem" {
+			notef(cmd, "mem:// ends with this process; file: and ferry:// keep messages")
+		}
 		return report(cmd, map[string]any{"published": published}, "published %s to %s", counted(published, "message"), core.NameOf(to))
 	})
 }

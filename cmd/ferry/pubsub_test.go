@@ -107,7 +107,7 @@ func TestPubReadsUntidyLines(t *testing.T) {
 func TestPubNamesTheBadLine(t *testing.T) {
 	const good = `{"body":"x"}` + "\n"
 	for bad, cause := range map[string]string{
-		`{"body":`:              "unexpected EOF",
+		`{"body":`:              "unexpected end",
 		`{"\u001bbdy":"x"}`:     "unknown field",
 		`{"body":"x","key":7}`:  `"key"`,
 		`{"body":"x"} {"id":1}`: "one message a line",

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferry/ferry/cmd/ferry/internal/jsonl"
 	"github.com/ferry/ferry/core"
 )
 
@@ -47,8 +48,8 @@ func (c *seekCommand) position(cmd *cobra.Command) (to core.Position, words stri
 	case c.cursor != "":
 		return core.AtCursor(c.cursor), "cursor " + c.cursor, nil
 	case cmd.Flags().Changed("time"):
-		if at, err = time.Parse(time.RFC3339, c.at); err != nil {
-			return to, "", usagef("--time is %q; write it with its zone, as in 2026-01-31T09:30:00Z", c.at)
+		if at, err = jsonl.ParseTime(c.at); err != nil {
+			return to, "", usagef("--time is %w", err)
 		}
 	case !cmd.Flags().Changed("ago") || c.ago < 0:
 		return to, "", usagef("give --earliest, a --time, a --cursor, or an --ago that is not negative")

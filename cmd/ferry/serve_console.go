@@ -35,6 +35,7 @@ func (f *serveFlags) mountConsole(srv *server.Server) string {
 		c.options.Token = rand.Text()
 		link.Fragment = "token=" + c.options.Token
 	}
+	srv.Handle("GET /{$}", http.RedirectHandler("/console/", http.StatusFound))
 	srv.Handle("/console/", c)
 	srv.Handle("/console/ns/{namespace}/", c)
 	return link.String()

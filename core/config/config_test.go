@@ -96,6 +96,7 @@ func TestMistakesNameTheirLineAndNoSecret(t *testing.T) {
 		head + "tls: hunter2":                     "line 2: expected keys with values",
 		head + "password: *hunter2":               "needs quotes",
 		head + "password: {hunter2}":              "line 2: expected text, {env: NAME} or {file: PATH}",
+		head + "options:\n  namespace:":           `option "namespace" has no value`,
 		head + "declare: queue:a":                 "line 2: expected a list",
 		head + "declare: [orders]":                `line 2: "orders" is not written as`,
 		head + "declare: [topic:orders]":          "line 2: \"topic:orders\" cannot be consumed",

@@ -101,6 +101,12 @@ func (f *file) check() error {
 	if f.URL == nil {
 		return errors.New(`it needs a "url", such as mem:// or {env: FERRY_URL}`)
 	}
+	for name, value := range f.Options {
+		// A template that left the namespace out must not lead to the default one.
+		if value == "" {
+			return fmt.Errorf("option %q has no value; give it one, or remove it", name)
+		}
+	}
 	for s, r := range f.Routes {
 		if _, isQueue := s.Source.(core.Queue); r.Priorities && !isQueue {
 			return fmt.Errorf("line %d: only a queue has priorities", s.line)

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,11 +14,11 @@ import (
 	"net/url"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/ferry/ferry/core"
+	"github.com/ferry/ferry/internal/jsoncheck"
 )
 
 const maxHeaderBytes = 16 << 10
@@ -166,11 +167,13 @@ func decode(body io.Reader, into any) error {
 	if err != nil {
 		return err
 	}
-	// The decoder would replace such bytes in silence.
-	if !utf8.Valid(data) {
-		return fmt.Errorf("%w: the request is not UTF-8; use body_base64", core.ErrInvalid)
+	if err = jsoncheck.Unicode(data); err == nil {
+		err = decodeStrictly(bytes.TrimPrefix(data, []byte("\ufeff")), into)
 	}
-	if err := decodeStrictly(data, into); err != nil {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("a JSON %s does not fit in %q", mismatch.Value, cmp.Or(mismatch.Field, "the request"))
+	}
+	if err != nil {
 		return fmt.Errorf("%w request: %w", core.ErrInvalid, err)
 	}
 	return nil

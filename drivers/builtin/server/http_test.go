@@ -87,6 +87,12 @@ func TestAnyBytesCrossHTTP(t *testing.T) {
 	}
 }
 
+func TestARequestFromAWindowsFile(t *testing.T) {
+	r := newRig(t, server.Options{})
+	r.must(r.post("publish", "\ufeff{\"to\": \"queue:jobs\",\r\n\"messages\": [{\"id\": \"a\"}]}\r\n\r\n", nil))
+	r.pull("queue:jobs", "1m", "a", 1)
+}
+
 func TestBadHTTPRequests(t *testing.T) {
 	r := newRig(t, server.Options{MaxRequest: 2 << 20})
 	publish := func(messages string) string { return `{"to":"queue:jobs","messages":[` + messages + `]}` }
@@ -99,6 +105,8 @@ func TestBadHTTPRequests(t *testing.T) {
 		{"publish", publish("{}") + "{}", http.StatusBadRequest},
 		{"publish", publish(`{"bdoy":"x"}`), http.StatusBadRequest},
 		{"publish", publish("{\"body\":\"\xff\"}"), http.StatusBadRequest},
+		{"publish", publish(`{"body":"\ud800"}`), http.StatusBadRequest},
+		{"publish", publish(`{"key":42}`), http.StatusBadRequest},
 		{"publish", publish(`{},{"headers":{"ferry-id":"x"}}`), http.StatusBadRequest},
 		{"publish", publish(`{"id":"!","fields_base64":true}`), http.StatusBadRequest},
 		{"publish", `{"to":"queue:a b","messages":[{}]}`, http.StatusBadRequest},

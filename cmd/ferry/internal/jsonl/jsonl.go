@@ -4,9 +4,12 @@ package jsonl
 
 import (
 	"encoding/base64"
+	"maps"
 	"strconv"
 	"time"
 	"unicode/utf8"
+
+	"github.com/segmentio/encoding/json"
 
 	"github.com/ferry/ferry/cmd/ferry/internal/screen"
 	"github.com/ferry/ferry/core"
@@ -56,7 +59,9 @@ func Append(out []byte, m *core.Message) ([]byte, error) {
 	} else {
 		l.BodyBase64 = m.Body
 	}
-	return screen.AppendJSON(out, &l)
+	start := len(out)
+	out, err := json.Append(out, &l, json.SortMapKeys)
+	return append(screen.EscapeJSON(out, start), '\n'), err
 }
 
 func split(s string) (text string, binary []byte) {
@@ -67,15 +72,15 @@ func split(s string) (text string, binary []byte) {
 }
 
 func splitHeaders(headers map[string]string) (text map[string]string, binary map[string][]byte) {
-	text = make(map[string]string, len(headers))
+	text = headers
 	for name, value := range headers {
 		if utf8.ValidString(name) && utf8.ValidString(value) {
-			text[name] = value
 			continue
 		}
 		if binary == nil {
-			binary = map[string][]byte{}
+			text, binary = maps.Clone(headers), map[string][]byte{}
 		}
+		delete(text, name)
 		binary[base64.StdEncoding.EncodeToString([]byte(name))] = []byte(value)
 	}
 	return text, binary
@@ -91,5 +96,8 @@ func formatTime(t time.Time) string {
 	case year < 0 || year > 9999:
 		return millisPrefix + strconv.FormatInt(t.UnixMilli(), 10)
 	}
-	return t.UTC().Format("2006-01-02T15:04:05.000Z")
+	// The time package is much quicker with RFC 3339 than with a layout that has milliseconds.
+	var room [32]byte
+	text, ms := t.UTC().AppendFormat(room[:0], time.RFC3339), t.Nanosecond()/1e6
+	return string(append(text[:len(text)-1], '.', '0'+byte(ms/100), '0'+byte(ms/10%10), '0'+byte(ms%10), 'Z'))
 }

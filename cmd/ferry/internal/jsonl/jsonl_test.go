@@ -2,6 +2,7 @@ package jsonl
 
 import (
 	"bytes"
+	"encoding/json"
 	"reflect"
 	"strings"
 	"testing"
@@ -41,10 +42,19 @@ func FuzzRoundTrip(f *testing.F) {
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(`{"body":[1],"headers_base64":{"/w==":"AA=="},"time":"2026-01-31T09:30:00+02:00"}`))
+	f.Add([]byte(`{"body":"a\n\u00e9\ud83d\ude00\/","headers":{"a":"b"},"attempt":2}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		m, err := Parse(text)
 		if err != nil {
 			return
+		}
+		var plain struct{ Body any }
+		if !json.Valid(text) {
+			t.Fatalf("%q is not JSON, and was read", text)
+		} else if err := json.Unmarshal(text, &plain); err == nil {
+			if body, isText := plain.Body.(string); isText && body != string(m.Body) {
+				t.Fatalf("%s has the body %q, not %q", text, body, m.Body)
+			}
 		}
 		written, _ := Append(nil, m)
 		if again, err := Parse(written); err != nil || !bytes.Equal(again.Body, m.Body) {
@@ -53,11 +63,22 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
+func TestTimesAreWrittenInUTCWithMilliseconds(t *testing.T) {
+	m, err := Parse([]byte(`{"body":"","time":"2026-01-31 10:30:00.0409+01:00"}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const want = `{"time":"2026-01-31T09:30:00.040Z","body":""}` + "\n"
+	if got, err := Append(nil, m); err != nil || string(got) != want {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
 func TestParseRefusesWhatItWouldMisread(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"id":"7"}`:                        `no "body"`,
 		`null`:                              `no "body"`,
-		`[1]`:                               "JSON array",
+		`[1]`:                               "not a JSON object",
 		"{\"body\":\"caf\xe9\"}":            "not UTF-8",
 		`{"body":"\ud83d!"}`:                "surrogate",
 		`{"body":"a","body_base64":"YQ=="}`: "both",
@@ -66,9 +87,10 @@ func TestParseRefusesWhatItWouldMisread(t *testing.T) {
 		`{"body":"","time":"2026-01-31 09:30"}`:     "zone",
 		`{"body":"","priority":"urgent"}`:           "priority",
 		`{"body":"","headers":{"n":1}}`:             "headers",
+		`{"body":` + strings.Repeat("[", 1<<20):     "nested",
 	} {
 		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", text, err, want)
+			t.Errorf("%.80s: got %v, want %q", text, err, want)
 		}
 	}
 	if m, err := Parse([]byte(`{"body":"\ud83d\ude00\\ud83d"}`)); err != nil || string(m.Body) != `😀\ud83d` {

@@ -3,16 +3,17 @@ package jsonl
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
+	stdjson "encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
+
+	"github.com/segmentio/encoding/json"
 
 	"github.com/ferry/ferry/core"
+	"github.com/ferry/ferry/internal/jsoncheck"
 )
 
 const shape = `a line looks like {"key":"k","headers":{"h":"v"},"body":"text"}; --lines sends each line as a body`
@@ -40,41 +41,40 @@ func Parse(text []byte) (*core.Message, error) {
 	return m, f.err
 }
 
+// maxDepth is the nesting that encoding/json takes.
+const maxDepth = 10_000
+
+// decode returns a line whose body shares text.
 func decode(text []byte) (*line[json.RawMessage], error) {
-	// encoding/json would put U+FFFD in place of either, and say nothing.
-	if !utf8.Valid(text) {
-		return nil, errors.New(`it is not UTF-8; put other bytes in "body_base64"`)
+	if err := jsoncheck.Unicode(text); err != nil {
+		return nil, err
 	}
-	if hasLoneSurrogate(text) {
-		return nil, errors.New(`a \u escape is half of a surrogate pair`)
+	// The fast parser has no limit of its own, and would run out of stack.
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxDepth && !stdjson.Valid(text) {
+		return nil, fmt.Errorf("it is not one JSON value, or is nested more than %d deep; %s", maxDepth, shape)
 	}
 	var l line[json.RawMessage]
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&l)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if mismatch.Field == "" {
-			return nil, fmt.Errorf("it is a JSON %s; %s", mismatch.Value, shape)
-		}
-		return nil, fmt.Errorf("a JSON %s does not fit in %q; %s", mismatch.Value, mismatch.Field, shape)
-	}
-	if err != nil {
+	rest, err := json.Parse(text, &l, json.DisallowUnknownFields|json.DontCopyRawMessage)
+	switch mismatch, mismatched := errors.AsType[*json.UnmarshalTypeError](err); {
+	case mismatched && mismatch.Field == "":
+		return nil, fmt.Errorf("it is not a JSON object; %s", shape)
+	case mismatched:
+		return nil, fmt.Errorf("%.100q cannot hold %.60s; %s", mismatch.Field, mismatch.Value, shape)
+	case err != nil:
 		return nil, fmt.Errorf("%.200s; %s", strings.TrimPrefix(err.Error(), "json: "), shape)
-	}
-	if len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0 {
+	case len(rest) > 0:
 		return nil, errors.New("there is more after its JSON object; write one message a line")
 	}
 	return &l, nil
 }
 
-var (
-	surrogate = regexp.MustCompile(`\\u[dD][89a-fA-F]`)
-	// wholeEscapes are surrogate pairs and escaped backslashes.
-	wholeEscapes = regexp.MustCompile(`\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..`)
-)
-
-func hasLoneSurrogate(text []byte) bool {
-	return surrogate.Match(text) && surrogate.Match(wholeEscapes.ReplaceAll(text, nil))
+// ParseTime reads RFC 3339, with a T or a space after the date.
+func ParseTime(text string) (time.Time, error) {
+	t, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
+	if err != nil {
+		return t, fmt.Errorf("%.60q; write a date, a time and a zone, as in 2026-01-31T09:30:00Z or 2026-01-31T10:30:00+01:00", text)
+	}
+	return t, nil
 }
 
 // fields converts a line's fields, and keeps the first error.
@@ -105,9 +105,9 @@ func (f *fields) time(name, text string) time.Time {
 			return time.UnixMilli(millis)
 		}
 	}
-	t, err := time.Parse(time.RFC3339, text)
+	t, err := ParseTime(text)
 	if err != nil {
-		f.fail("%q is %.60q; write it with its zone, as in 2026-01-31T09:30:00Z", name, text)
+		f.fail("%q is %w", name, err)
 	}
 	return t
 }
@@ -146,13 +146,9 @@ func (f *fields) body(raw json.RawMessage, binary []byte) []byte {
 		f.fail(`it has both "body" and "body_base64"`)
 	case raw[0] != '"':
 	case bytes.IndexByte(raw, '\\') < 0:
-		return raw[1 : len(raw)-1]
+		raw = raw[1 : len(raw)-1]
 	default:
-		var text string
-		if err := json.Unmarshal(raw, &text); err != nil {
-			f.fail(`"body": %w`, err)
-		}
-		return []byte(text)
+		return json.RawValue(raw).AppendUnquote(nil)
 	}
-	return raw
+	return bytes.Clone(raw)
 }

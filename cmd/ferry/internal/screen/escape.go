@@ -3,6 +3,7 @@
 package screen
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -56,48 +57,36 @@ func (e escapingWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// AppendJSON appends v as one line of JSON. Unlike encoding/json alone, it
-// escapes DEL, the C1 controls and bidi overrides too.
-func AppendJSON(out []byte, v any) ([]byte, error) {
-	w := jsonEscaper{out}
-	encoder := json.NewEncoder(&w)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return w.out, err
-}
-
-// jsonEscaper is given a whole value in one write.
-type jsonEscaper struct{ out []byte }
-
-func (e *jsonEscaper) Write(p []byte) (int, error) {
-	copied := 0
-	for i := 0; i < len(p); {
-		if p[i] <= '~' {
-			i++
+// EscapeJSON rewrites the JSON text in out[start:] so that DEL, the C1 controls
+// and bidi overrides are escaped too, which an encoder leaves as they are.
+func EscapeJSON(out []byte, start int) []byte {
+	for start < len(out) && out[start] <= '~' {
+		start++
+	}
+	rest := string(out[start:])
+	out = out[:start]
+	for _, r := range rest {
+		if r <= '~' || visible(r) {
+			out = utf8.AppendRune(out, r)
 			continue
 		}
-		r, size := utf8.DecodeRune(p[i:])
-		if !visible(r) {
-			e.out = append(e.out, p[copied:i]...)
-			for _, unit := range utf16.AppendRune(nil, r) {
-				e.out = fmt.Appendf(e.out, `\u%04x`, unit)
-			}
-			copied = i + size
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
 		}
-		i += size
 	}
-	e.out = append(e.out, p[copied:]...)
-	return len(p), nil
+	return out
 }
 
-// WriteJSON writes each value as [AppendJSON] does.
-func WriteJSON[T any](w io.Writer, values ...T) (err error) {
-	var out []byte
+// WriteJSON writes each value as a line of JSON that is safe on a terminal.
+func WriteJSON[T any](w io.Writer, values ...T) error {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
 	for _, v := range values {
-		if out, err = AppendJSON(out, v); err != nil {
+		if err := encoder.Encode(v); err != nil {
 			return err
 		}
 	}
-	_, err = w.Write(out)
+	_, err := w.Write(EscapeJSON(out.Bytes(), 0))
 	return err
 }
