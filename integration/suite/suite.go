@@ -73,24 +73,41 @@ func (b *Backend) givenURL() string { return os.Getenv("FERRY_" + strings.ToUppe
 // own fixtures; its broker is nil if the URL came from the environment.
 func (b *Backend) Run(t *testing.T, complete func(*conformance.Target, *brokers.Broker)) {
 	t.Helper()
-	target := conformance.Target{Name: b.name, URL: b.URL(t), Extra: outboxtest.Cases()}
-	var broker *brokers.Broker
+	target, broker := b.target(t)
+	complete(&target, broker)
+	if report := Test(t, target); broker != nil {
+		RequireAllRun(t, report)
+	}
+}
+
+func (b *Backend) target(t *testing.T) (target conformance.Target, broker *brokers.Broker) {
+	t.Helper()
+	target = conformance.Target{Name: b.name, URL: b.URL(t)}
 	if b.givenURL() == "" {
 		broker = b.Broker(t)
 		if err := wire(&target, broker); err != nil {
 			t.Fatal(err)
 		}
 	}
-	complete(&target, broker)
+	return target, broker
+}
 
+// Test runs the suite and the outbox's cases as subtests of t, and saves the report.
+func Test(t *testing.T, target conformance.Target) conformance.Report {
+	t.Helper()
+	target.Extra = append(outboxtest.Cases(), target.Extra...)
 	report := conformance.Test(t, target)
-	if broker != nil {
-		for _, c := range report.With(conformance.NotRun) {
-			t.Errorf("%s was not run: %s", c.Case, strings.Join(c.Details, "; "))
-		}
-	}
 	if err := Save(report); err != nil {
 		t.Error(err)
+	}
+	return report
+}
+
+// RequireAllRun fails the test for each case that lacked a fixture.
+func RequireAllRun(t *testing.T, report conformance.Report) {
+	t.Helper()
+	for _, c := range report.With(conformance.NotRun) {
+		t.Errorf("%s was not run: %s", c.Case, strings.Join(c.Details, "; "))
 	}
 }
 

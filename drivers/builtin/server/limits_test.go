@@ -126,7 +126,6 @@ func TestSilentClientLosesItsClaims(t *testing.T) {
 	r.must(healthy.Publish(r.ctx, jobs, &core.Message{ID: "held", Key: "k"}))
 	held := r.receive(r.subscribe(behind.open("session_timeout=2s"), jobs))
 	proxy.Stall()
-	defer proxy.Cut()
 
 	if got := r.receive(r.subscribe(healthy, jobs)).ID; got != "held" {
 		t.Errorf("got %q", got)
