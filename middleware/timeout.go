@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/core"
+	"github.com/ferry/ferry/internal/lazy"
 )
 
 // Timeout ends the handler's context after d; zero or less sets no limit. It
@@ -16,9 +17,9 @@ func Timeout(d time.Duration) core.Middleware {
 			return next
 		}
 		return func(ctx context.Context, m *core.Message) error {
-			ctx, cancel := context.WithTimeout(ctx, d)
-			defer cancel()
-			return next(ctx, m)
+			timed := &lazy.Context{Parent: ctx, Until: time.Now().Add(d)}
+			defer timed.End()
+			return next(timed, m)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/core"
+	"github.com/ferry/ferry/internal/lazy"
 )
 
 // Call sends req and returns the first reply. It fails with an [*Error] if the
@@ -18,16 +19,21 @@ import (
 // It does not change req. The request's ReplyTo is replaced; its ExpiresAt, if
 // set, can only shorten the deadline.
 func (c *Client) Call(ctx context.Context, to core.Destination, req *core.Message) (*core.Message, error) {
-	call := &call{client: c}
-	if err := call.start(ctx, to, req); err != nil {
+	k, err := c.newCall(ctx, req)
+	if err != nil {
 		return nil, err
 	}
-	<-call.ctx.Done()
-	call.end()
-	if call.reply == nil {
-		return nil, cmp.Or(call.err, fmt.Errorf("rpc: no reply from %s: %w", core.NameOf(to), call.ctx.Err()))
+	if err = k.send(to, req); err == nil {
+		if err = k.wait(); err != nil {
+			err = fmt.Errorf("rpc: no reply from %s: %w", core.NameOf(to), err)
+		}
 	}
-	return call.open(call.reply)
+	k.end()
+	// A reply may overtake a confirmation that never comes.
+	if k.reply == nil {
+		return nil, cmp.Or(k.err, err)
+	}
+	return k.open(k.reply)
 }
 
 // Gather sends req when the loop starts, usually to a topic, and yields each
@@ -35,43 +41,48 @@ func (c *Client) Call(ctx context.Context, to core.Destination, req *core.Messag
 // error; break to end it sooner. Any other error is yielded last.
 func (c *Client) Gather(ctx context.Context, to core.Destination, req *core.Message) iter.Seq2[*core.Message, error] {
 	return func(yield func(*core.Message, error) bool) {
-		call := &call{client: c, gathered: &gathered{seen: make(map[string]bool), ready: make(chan struct{}, 1)}}
-		if err := call.start(ctx, to, req); err != nil {
+		k, err := c.newCall(ctx, req)
+		if err != nil {
 			yield(nil, err)
 			return
 		}
-		defer call.end()
-		for ended := false; !ended; {
-			select {
-			case <-call.gathered.ready:
-			case <-call.ctx.Done():
-				call.end()
-				ended = true
+		k.gathered = &gathered{seen: make(map[string]bool)}
+		defer k.end()
+		if err := k.send(to, req); err != nil {
+			k.end()
+			yield(nil, cmp.Or(k.err, err))
+			return
+		}
+		var ended error
+		for ended == nil {
+			if ended = cmp.Or(k.wait(), k.ctx.Err()); ended != nil {
+				k.end()
 			}
-			for _, reply := range call.takeGathered() {
-				if !yield(call.open(reply)) {
+			for _, reply := range k.takeGathered() {
+				if !yield(k.open(reply)) {
 					return
 				}
 			}
 		}
-		switch err := call.ctx.Err(); {
-		case call.err != nil:
-			yield(nil, call.err)
-		case !errors.Is(err, context.DeadlineExceeded):
-			yield(nil, fmt.Errorf("rpc: %w", err))
+		switch {
+		case k.err != nil:
+			yield(nil, k.err)
+		case !errors.Is(ended, context.DeadlineExceeded):
+			yield(nil, fmt.Errorf("rpc: %w", ended))
 		}
 	}
 }
 
-// call is a request in flight. Its context ends when its outcome is known.
+// call is a request in flight.
 type call struct {
 	client            *Client
 	id, correlationID string
-	ctx               context.Context
-	cancel            context.CancelFunc
+	// ctx has a deadline of its own only if the caller's does not serve.
+	ctx lazy.Context
+	// alarm is nil after end.
+	alarm *alarm
 
 	// The client's mutex guards these. They do not change after end.
-	sent     bool
 	reply    *core.Message
 	gathered *gathered // nil unless every reply is wanted
 	err      error
@@ -80,57 +91,46 @@ type call struct {
 type gathered struct {
 	replies []*core.Message
 	seen    map[string]bool
-	ready   chan struct{}
 }
 
-func (k *call) start(ctx context.Context, to core.Destination, req *core.Message) error {
+func (c *Client) newCall(ctx context.Context, req *core.Message) (*call, error) {
 	if req == nil {
-		return fmt.Errorf("rpc: %w request: it is nil", core.ErrInvalid)
+		return nil, fmt.Errorf("rpc: %w request: it is nil", core.ErrInvalid)
 	}
-	c := k.client
-	k.id, k.correlationID = c.newCallID(), cmp.Or(req.CorrelationID, core.CorrelationIDFrom(ctx))
+	k := &call{client: c, ctx: lazy.Context{Parent: ctx}, id: c.newCallID(), correlationID: cmp.Or(req.CorrelationID, core.CorrelationIDFrom(ctx))}
 	if len(k.correlationID) > core.MaxFieldSize {
-		return fmt.Errorf("rpc: %w: the correlation ID has %d bytes, and the limit is %d", core.ErrTooLarge, len(k.correlationID), core.MaxFieldSize)
+		return nil, fmt.Errorf("rpc: %w: the correlation ID has %d bytes, and the limit is %d", core.ErrTooLarge, len(k.correlationID), core.MaxFieldSize)
 	}
 	deadline, inherited := ctx.Deadline()
 	if !inherited {
 		deadline = time.Now().Add(c.timeout)
+		k.ctx.Until = deadline
 	}
 	if !req.ExpiresAt.IsZero() && req.ExpiresAt.Before(deadline) {
-		deadline, inherited = req.ExpiresAt, false
+		k.ctx.Until = req.ExpiresAt
 	}
-	if inherited {
-		k.ctx, k.cancel = context.WithCancel(ctx)
-	} else {
-		k.ctx, k.cancel = context.WithDeadline(ctx, deadline)
-	}
+	k.alarm = c.alarms.Get().(*alarm)
+	return k, nil
+}
 
+func (k *call) send(to core.Destination, req *core.Message) error {
+	c := k.client
 	c.mu.Lock()
 	err := c.closed
 	c.calls[k.id] = k
 	c.mu.Unlock()
-	if err == nil {
-		err = c.bus.Publish(k.ctx, to, k.request(req, deadline))
+	if err != nil {
+		return err
 	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	k.sent = true
-	if err != nil || k.reply != nil {
-		delete(c.calls, k.id)
-		k.cancel()
-	}
-	if err != nil && k.reply == nil {
-		return cmp.Or(k.err, err)
-	}
-	return nil
+	return c.bus.Publish(&k.ctx, to, k.request(req))
 }
 
-func (k *call) request(req *core.Message, deadline time.Time) *core.Message {
+func (k *call) request(req *core.Message) *core.Message {
 	m := *req
 	// A JMS server may answer with the request's ID instead of its correlation ID.
 	m.ID, m.CorrelationID = cmp.Or(req.ID, k.id), k.id
-	m.ReplyTo, m.ExpiresAt = k.client.inbox.ReplyAddress(), deadline
+	m.ReplyTo = k.client.inbox.ReplyAddress()
+	m.ExpiresAt, _ = k.ctx.Deadline()
 	if k.correlationID != "" {
 		m.Headers = make(map[string]string, len(req.Headers)+1)
 		maps.Copy(m.Headers, req.Headers)
@@ -139,29 +139,27 @@ func (k *call) request(req *core.Message, deadline time.Time) *core.Message {
 	return &m
 }
 
+// wait returns nil when there is a reply, or the client has failed the call.
+func (k *call) wait() error { return k.alarm.wait(k.ctx.Parent, k.ctx.Until) }
+
 // accept is called with the client's mutex held.
 func (k *call) accept(reply *core.Message) {
 	switch g := k.gathered; {
 	case g == nil:
-		// A reply may overtake the confirmation, and must not abort that publish.
-		if k.reply = cmp.Or(k.reply, reply); k.sent {
-			k.cancel()
-		}
+		k.reply = cmp.Or(k.reply, reply)
 	case reply.ID == "" || !g.seen[reply.ID]:
 		g.seen[reply.ID] = true
 		g.replies = append(g.replies, reply)
-		select {
-		case g.ready <- struct{}{}:
-		default:
-		}
 	}
+	k.alarm.ring()
 }
 
 // fail is called with the client's mutex held.
 func (k *call) fail(err error) {
 	if k.ctx.Err() == nil {
 		k.err = err
-		k.cancel()
+		k.ctx.Cancel(nil)
+		k.alarm.ring()
 	}
 }
 
@@ -174,10 +172,17 @@ func (k *call) takeGathered() []*core.Message {
 }
 
 func (k *call) end() {
-	k.client.mu.Lock()
-	delete(k.client.calls, k.id)
-	k.client.mu.Unlock()
-	k.cancel()
+	if k.alarm == nil {
+		return
+	}
+	c := k.client
+	c.mu.Lock()
+	delete(c.calls, k.id)
+	c.mu.Unlock()
+	k.ctx.End()
+	k.alarm.silence()
+	c.alarms.Put(k.alarm)
+	k.alarm = nil
 }
 
 // open turns a reply into what the caller sees.

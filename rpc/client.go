@@ -29,6 +29,8 @@ type Client struct {
 	stopped chan struct{}
 	name    string
 	started atomic.Uint64
+	// alarms are the client's own, since a timer belongs to its synctest bubble.
+	alarms sync.Pool
 
 	mu     sync.Mutex
 	calls  map[string]*call
@@ -45,6 +47,7 @@ func WithTimeout(d time.Duration) Option { return func(c *Client) { c.timeout = 
 // The client ends with [Client.Close], or with the bus.
 func NewClient(ctx context.Context, bus *core.Bus, opts ...Option) (*Client, error) {
 	c := &Client{bus: bus, name: core.NewID(), timeout: DefaultTimeout, stopped: make(chan struct{}), calls: make(map[string]*call)}
+	c.alarms.New = func() any { return newAlarm() }
 	for _, opt := range opts {
 		opt(c)
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/core"
+	"github.com/ferry/ferry/internal/lazy"
 )
 
 var errNoReplyAddress = errors.New("rpc: the request has no reply address")
@@ -46,9 +47,9 @@ func (s *server) handle(delivery context.Context, req *core.Message) error {
 	to := envelope{address: req.ReplyTo, id: replyID(delivery, req), correlationID: cmp.Or(req.CorrelationID, req.ID)}
 	ctx := delivery
 	if !req.ExpiresAt.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadlineCause(ctx, req.ExpiresAt, errCallerGone)
-		defer cancel()
+		timed := &lazy.Context{Parent: ctx, Until: req.ExpiresAt, Cause: errCallerGone}
+		defer timed.End()
+		ctx = timed
 	}
 
 	reply, err := s.run(restoreCorrelation(ctx, req))

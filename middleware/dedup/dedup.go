@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/core"
+	"github.com/ferry/ferry/internal/lazy"
 )
 
 var errInFlight = errors.New("a copy is being handled")
@@ -61,17 +62,17 @@ func (d *deduplicator) handle(ctx context.Context, c Claim, next core.Handler, m
 		return d.postpone(errInFlight)
 	}
 
-	l := &lease{Context: ctx, claim: c, confirmed: asked}
+	l := &lease{ctx: lazy.Context{Parent: ctx}, claim: c, confirmed: asked}
 	d.renewer.add(l)
 	defer d.renewer.remove(l)
-	err := next(l, m)
-	lost := l.finish()
+	err := next(&l.ctx, m)
+	l.ctx.End()
 	if err == nil {
 		d.complete(ctx, c)
 		return nil
 	}
 	d.release(ctx, c)
-	if lost && core.Retryable(err) {
+	if errors.Is(context.Cause(&l.ctx), ErrLeaseLost) && core.Retryable(err) {
 		return d.postpone(fmt.Errorf("%w: %w", ErrLeaseLost, err))
 	}
 	return err

@@ -83,7 +83,7 @@ func (r *renewer) round() {
 		case err == nil && held[i]:
 			l.confirmed = start
 		case err == nil || l.confirmed+r.lease <= horizon:
-			l.lose()
+			l.ctx.Cancel(ErrLeaseLost)
 		}
 	}
 	time.AfterFunc(start+r.interval-r.now(), r.round)
