@@ -23,9 +23,9 @@ type Bus struct {
 	namespace string
 	maxBody   int
 	traits    driver.Traits
-	// intercept is the publish middleware, or nil.
-	intercept Publisher
-	async     asyncState
+	// middleware is the chain of publish middleware, or nil.
+	middleware PublishFunc
+	async      asyncState
 
 	closing sync.Once
 	// life ends when the bus stops taking calls.
@@ -79,7 +79,7 @@ func Open(ctx context.Context, url string, opts ...Option) (*Bus, error) {
 	b.patience, b.losePatience = context.WithCancel(context.Background())
 	b.async.init()
 	if s.middleware != nil {
-		b.intercept = WrapPublisher(PublishFunc(b.publishIntercepted), s.middleware...)
+		b.middleware = chainPublish(b.publishIntercepted, s.middleware)
 	}
 	return b, nil
 }

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/ferry/ferry/core/driver"
 	"github.com/ferry/ferry/core/internal/consume"
-	"github.com/ferry/ferry/core/internal/outbound"
 	"github.com/ferry/ferry/core/internal/topology"
 )
 
@@ -60,56 +58,6 @@ func whichMessage(index, count int, err error) error {
 
 func tooLarge(what string, size, limit int) error {
 	return fmt.Errorf("%w: %s is %d, and the limit is %d", ErrTooLarge, what, size, limit)
-}
-
-// smallRecord fits a typical message in one allocation of 640 bytes.
-type smallRecord struct {
-	driver.Record
-	headers [4]driver.Header
-	body    [320]byte
-}
-
-// freeze checks a message and returns a copy of it that never changes.
-func (b *Bus) freeze(to driver.Destination, m *Message, now time.Time, correlationID string) (*driver.Record, error) {
-	if err := b.checkFields(to, m, now); err != nil {
-		return nil, err
-	}
-	var r *driver.Record
-	if len(m.Headers) <= len(smallRecord{}.headers) && len(m.Body) <= len(smallRecord{}.body) {
-		small := new(smallRecord)
-		r = &small.Record
-		r.Headers, r.Body = small.headers[:0:len(m.Headers)], small.body[:copy(small.body[:], m.Body):len(m.Body)]
-	} else {
-		r = &driver.Record{Headers: make([]driver.Header, 0, len(m.Headers)), Body: bytes.Clone(m.Body)}
-	}
-	for name, value := range m.Headers {
-		r.Headers = append(r.Headers, driver.Header{Name: name, Value: value})
-	}
-	if err := checkHeaders(r.Headers); err != nil {
-		return nil, err
-	}
-
-	r.ID, r.Key, r.Subject, r.CorrelationID, r.ReplyTo = m.ID, m.Key, m.Subject, m.CorrelationID, m.ReplyTo
-	if r.ID == "" {
-		r.ID = NewID()
-	}
-	if r.CorrelationID == "" {
-		if r.CorrelationID = correlationID; len(correlationID) > MaxFieldSize {
-			return nil, tooLarge("the size of the context's correlation ID", len(correlationID), MaxFieldSize)
-		}
-	}
-	if !m.Time.IsZero() {
-		now = m.Time
-	}
-	r.Time, r.High = now.UnixMilli(), m.Priority == High
-	if !m.DeliverAt.IsZero() {
-		r.DeliverAt, r.Due = m.DeliverAt.UnixMilli(), outbound.CeilMilli(m.DeliverAt)
-	}
-	if !m.ExpiresAt.IsZero() {
-		// 0 would mean never.
-		r.ExpiresAt = max(m.ExpiresAt.UnixMilli(), 1)
-	}
-	return r, nil
 }
 
 func (b *Bus) checkFields(to driver.Destination, m *Message, now time.Time) error {

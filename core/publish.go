@@ -29,12 +29,12 @@ func (b *Bus) Publish(ctx context.Context, to Destination, msgs ...*Message) err
 	if err != nil {
 		return err
 	}
-	if b.intercept != nil {
+	if b.middleware != nil {
 		if ctx.Value(receiptKey{b}) != nil {
 			// The middleware of an async call makes this one, which is not part of it.
 			ctx = context.WithValue(ctx, receiptKey{b}, nil)
 		}
-		return b.intercept.Publish(ctx, resourceOf(dest).(Destination), slices.Clone(msgs)...)
+		return b.middleware.withCopies(ctx, resourceOf(dest).(Destination), msgs)
 	}
 	return b.publish(ctx, dest.Destination, msgs)
 }

@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -79,8 +78,8 @@ func (b *Bus) publishAsync(ctx context.Context, to Destination, msgs []*Message,
 		return nil, err
 	}
 	receipt := &Receipt{open: 1, done: make(chan struct{})}
-	if b.intercept != nil {
-		err = b.intercept.Publish(context.WithValue(ctx, receiptKey{b}, receipt), resourceOf(dest).(Destination), slices.Clone(msgs)...)
+	if b.middleware != nil {
+		err = b.middleware.withCopies(context.WithValue(ctx, receiptKey{b}, receipt), resourceOf(dest).(Destination), msgs)
 	} else {
 		err = b.enqueue(ctx, dest.Destination, msgs, receipt)
 	}

@@ -22,30 +22,39 @@ type PublishMiddleware func(next PublishFunc) PublishFunc
 
 // WrapPublisher returns p inside middleware. The first is the outermost.
 func WrapPublisher(p Publisher, mws ...PublishMiddleware) Publisher {
-	next := PublishFunc(p.Publish)
+	next := chainPublish(p.Publish, mws)
+	return PublishFunc(func(ctx context.Context, to Destination, msgs ...*Message) error {
+		return next.withCopies(ctx, to, msgs)
+	})
+}
+
+func chainPublish(next PublishFunc, mws []PublishMiddleware) PublishFunc {
 	for _, mw := range slices.Backward(mws) {
 		next = mw(next)
 	}
-	return PublishFunc(func(ctx context.Context, to Destination, msgs ...*Message) error {
-		copies := make([]*Message, len(msgs))
-		for i, m := range msgs {
-			if m == nil {
-				return whichMessage(i, len(msgs), invalid("the message is nil"))
-			}
-			own := *m
-			if own.ID == "" {
-				own.ID = NewID()
-			}
-			if own.CorrelationID == "" {
-				own.CorrelationID = CorrelationIDFrom(ctx)
-			}
-			if own.Headers = maps.Clone(m.Headers); own.Headers == nil {
-				own.Headers = map[string]string{}
-			}
-			copies[i] = &own
+	return next
+}
+
+// withCopies calls f with messages of its own, so the caller's can stay on its stack.
+func (f PublishFunc) withCopies(ctx context.Context, to Destination, msgs []*Message) error {
+	copies, pointers := make([]Message, len(msgs)), make([]*Message, len(msgs))
+	for i, m := range msgs {
+		if m == nil {
+			return whichMessage(i, len(msgs), invalid("the message is nil"))
 		}
-		return next(ctx, to, copies...)
-	})
+		own := &copies[i]
+		*own, pointers[i] = *m, own
+		if own.ID == "" {
+			own.ID = NewID()
+		}
+		if own.CorrelationID == "" {
+			own.CorrelationID = CorrelationIDFrom(ctx)
+		}
+		if own.Headers = maps.Clone(m.Headers); own.Headers == nil {
+			own.Headers = map[string]string{}
+		}
+	}
+	return f(ctx, to, pointers...)
 }
 
 // receiptKey carries an async call's receipt through the middleware.

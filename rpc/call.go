@@ -122,10 +122,11 @@ func (k *call) send(to core.Destination, req *core.Message) error {
 	if err != nil {
 		return err
 	}
-	return c.bus.Publish(&k.ctx, to, k.request(req))
+	request := k.request(req)
+	return c.bus.Publish(&k.ctx, to, &request)
 }
 
-func (k *call) request(req *core.Message) *core.Message {
+func (k *call) request(req *core.Message) core.Message {
 	m := *req
 	// A JMS server may answer with the request's ID instead of its correlation ID.
 	m.ID, m.CorrelationID = cmp.Or(req.ID, k.id), k.id
@@ -136,7 +137,7 @@ func (k *call) request(req *core.Message) *core.Message {
 		maps.Copy(m.Headers, req.Headers)
 		m.Headers[headerCorrelationID] = k.correlationID
 	}
-	return &m
+	return m
 }
 
 // wait returns nil when there is a reply, or the client has failed the call.

@@ -143,9 +143,13 @@ func refused(err error) bool {
 }
 
 func (s *server) publish(ctx context.Context, to envelope, reply *core.Message) error {
-	m := &core.Message{ID: to.id, CorrelationID: to.correlationID}
+	m := core.Message{ID: to.id, CorrelationID: to.correlationID}
 	if reply != nil {
 		m.Key, m.Subject, m.Headers, m.Body, m.Time = reply.Key, reply.Subject, reply.Headers, reply.Body, reply.Time
 	}
-	return s.publisher.Publish(ctx, core.ReplyTo(to.address), m)
+	// A call that is not through the interface allocates none of its arguments.
+	if bus, ok := s.publisher.(*core.Bus); ok {
+		return bus.Publish(ctx, core.ReplyTo(to.address), &m)
+	}
+	return s.publisher.Publish(ctx, core.ReplyTo(to.address), new(m))
 }
