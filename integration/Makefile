@@ -1,7 +1,7 @@
 # BROKER=kafka (or several names, quoted) limits a target to those brokers.
 BROKER ?=
 
-.PHONY: up down images integration
+.PHONY: up down images integration chaos
 
 # Start the brokers on loopback, leave them running and print their URLs.
 up:
@@ -23,3 +23,16 @@ integration:
 	@export FERRY_RESULTS=$$(mktemp -d); trap 'rm -rf $$FERRY_RESULTS' EXIT; \
 	go test -race -count=1 -p 2 -timeout 20m $(PACKAGES); tested=$$?; \
 	go run ./cmd/matrix -require "$(filter $(BROKERS),$(or $(BROKER),$(BROKERS)))" && exit $$tested
+
+# Run the workload under faults; see docs/chaos.md. CHAOS=short is the run for CI.
+CHAOS ?= full
+CHAOSFLAGS ?=
+CHAOS_full := -parallel 2
+CHAOS_short := -seed 1 -rounds 1 -messages 5000 -rate 1000 -parallel 6 -recovery 1m
+CHAOS_BACKENDS_short := file ferry kafka rabbitmq rocketmq activemq
+
+chaos:
+	@$(if $(CHAOS_$(CHAOS)),,$(error CHAOS is "$(CHAOS)", want full or short))
+	@set -e; bin=$$(mktemp -d); trap 'rm -rf $$bin' EXIT; \
+	go -C .. build -o $$bin ./cmd/ferry; go build -o $$bin ./cmd/chaos; \
+	$$bin/chaos -ferry $$bin/ferry $(CHAOS_$(CHAOS)) $(CHAOSFLAGS) $(or $(BROKER),$(CHAOS_BACKENDS_$(CHAOS)))

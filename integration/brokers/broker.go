@@ -46,6 +46,7 @@ var (
 // spec says how to run one kind of broker. Its files are in config/NAME.
 type spec struct {
 	image        string           // the official image
+	clustered    bool             // config/cluster and config/NAME-cluster add to its files
 	user         string           // runs the broker; empty for the image's own user
 	url          url.URL          // all but the host
 	ports        map[Endpoint]int // inside the container
@@ -109,6 +110,10 @@ func Start(ctx context.Context, name string, opts ...Option) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	return launch(ctx, name, s, opts)
+}
+
+func launch(ctx context.Context, name string, s *spec, opts []Option) (*Broker, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 

@@ -43,7 +43,12 @@ func (d configData) JVMFlags() string {
 }
 
 func (b *Broker) configFiles() ([]testcontainers.ContainerFile, error) {
-	templates, err := template.ParseFS(configFS, path.Join("config", b.Name, "*"))
+	// A file replaces one of its name in an earlier folder.
+	patterns := []string{path.Join("config", b.Name, "*")}
+	if b.spec.clustered {
+		patterns = append(patterns, "config/cluster/*", path.Join("config", b.Name+"-cluster", "*"))
+	}
+	templates, err := template.ParseFS(configFS, patterns...)
 	if err != nil {
 		return nil, err
 	}

@@ -98,6 +98,12 @@ func pickPort() (int, error) {
 	return 0, errors.New("no free port on loopback")
 }
 
+// FreeAddr returns an address on loopback for a server that must get it again after a restart.
+func FreeAddr() (string, error) {
+	port, err := pickPort()
+	return loopback(port), err
+}
+
 func portFree(port int) bool {
 	l, err := net.Listen("tcp", loopback(port))
 	return err == nil && l.Close() == nil

@@ -4,6 +4,8 @@ import (
 	"io"
 	"net"
 	"sync"
+
+	"github.com/Shopify/toxiproxy/v2/toxics"
 )
 
 // A Proxy forwards TCP connections and breaks them on demand.
@@ -12,6 +14,7 @@ type Proxy struct {
 	mu        sync.Mutex
 	changed   *sync.Cond // signals a new state
 	state     proxyState
+	toxic     toxics.Toxic
 	listeners []net.Listener
 	links     map[*link]struct{}
 	wg        sync.WaitGroup
@@ -28,7 +31,10 @@ const (
 
 // A link is a client's connection and, once dialed, the matching one to the target.
 // It is live while it is in Proxy.links.
-type link struct{ client, server *net.TCPConn }
+type link struct {
+	client, server *net.TCPConn
+	stalled        bool // on its own, whatever the proxy's state
+}
 
 // NewProxy returns a proxy with no ports yet.
 func NewProxy() *Proxy {
@@ -143,7 +149,7 @@ func (p *Proxy) pump(l *link, dst, src *net.TCPConn) {
 			return
 		}
 		if n > 0 {
-			if _, err := dst.Write(buf[:n]); err != nil {
+			if err := p.write(dst, buf[:n]); err != nil {
 				// The other pump still has dst's last bytes to deliver, and then ends the link.
 				return
 			}
@@ -164,7 +170,7 @@ func (p *Proxy) await(l *link) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
-		if _, live := p.links[l]; !live || p.state != stalled {
+		if _, live := p.links[l]; !live || p.state != stalled && !l.stalled {
 			return live
 		}
 		p.changed.Wait()
