@@ -2,6 +2,7 @@ package consume
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
@@ -71,7 +72,12 @@ func (c *Consumer) fetch(ctx context.Context, cl *claim) {
 		if err != nil {
 			return
 		}
-		size = c.accept(ctx, cl, buffer[:n], passed)
+		busy := n > 1 && n < size
+		if size = c.accept(ctx, cl, buffer[:n], passed); busy {
+			// Publishers in this process are busy, so let them run. Waiting in Fetch
+			// would hand over each message alone, and one caller could starve the rest.
+			runtime.Gosched()
+		}
 	}
 }
 
