@@ -74,12 +74,19 @@ func (r *Router) configure(method string, givenNil bool, change func()) {
 	switch {
 	case r.started:
 		r.misuse = invalid("Router.%s was called after Start, and has no effect", method)
-		slog.Error(r.misuse.Error())
+		r.logger().Error(r.misuse.Error())
 	case givenNil:
 		r.misuse = invalid("Router.%s was given a nil function", method)
 	default:
 		change()
 	}
+}
+
+func (r *Router) logger() *slog.Logger {
+	if bus, ok := r.subscriber.(*Bus); ok {
+		return bus.Logger()
+	}
+	return slog.Default()
 }
 
 // Start returns once every route is subscribed. If one cannot be, no handler

@@ -53,7 +53,7 @@ type Driver interface {
 	// confirm their acks, leaves so that other members take over at once, and
 	// returns nil. When ctx ends or the connection fails, it marks its claims
 	// lost, waits for Serve, and returns the cause. The engine then declares
-	// the source again and rejoins.
+	// the source again and rejoins. An inbox is never declared.
 	Consume(ctx context.Context, req Membership, member Member) error
 
 	// AppendCatalog adds a small entry to the namespace's catalog and blocks
@@ -78,7 +78,9 @@ type Driver interface {
 	// shard, until it returns false or there are no more. It consumes none.
 	Peek(ctx context.Context, src Source, spec Spec, visit func(*Record) bool) error
 
-	// Purge discards what waits for a queue or group that has no members.
+	// Purge discards what waits for a queue or group that has no members. Here
+	// and below the engine checks that with Inspect; a driver that cannot count
+	// members returns [ErrInUse] itself.
 	Purge(ctx context.Context, src Source, spec Spec) error
 
 	// Seek moves a group that has no members. It needs [Traits.Replay].

@@ -68,13 +68,14 @@ func (b *Backend) URL(t testing.TB) string {
 
 func (b *Backend) givenURL() string { return os.Getenv("FERRY_" + strings.ToUpper(b.name) + "_URL") }
 
-// Run runs the suite as subtests of t. On a container it wires the proxy, restart
+// Run runs the demo and the suite as subtests of t. On a container it wires the proxy, restart
 // and TLS fixtures, and fails if any case is not run. complete adds the driver's
 // own fixtures; its broker is nil if the URL came from the environment.
 func (b *Backend) Run(t *testing.T, complete func(*conformance.Target, *brokers.Broker)) {
 	t.Helper()
 	target, broker := b.target(t)
 	complete(&target, broker)
+	t.Run("demo", func(t *testing.T) { sameDemo(t, target.URL) })
 	if report := Test(t, target); broker != nil {
 		RequireAllRun(t, report)
 	}
