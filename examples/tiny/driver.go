@@ -23,7 +23,8 @@ func init() {
 // conn is the [driver.Driver] of one bus.
 type conn struct{ cfg *driver.Config }
 
-// locate returns the namespace of a source, locked, and the source as that knows it.
+// locate returns the namespace of a source, locked, and the source as that knows
+// it. What is attached, and a reply address, is outside any namespace.
 func (c conn) locate(src driver.Source) (*namespace, driver.Source) {
 	if src.Attached || src.Kind == driver.Reply {
 		src.Attached = false
@@ -47,13 +48,11 @@ func (c conn) Objects(src driver.Source, _ driver.Spec) []driver.Object {
 }
 
 func (c conn) Declare(ctx context.Context, src driver.Source, spec driver.Spec) (driver.Spec, error) {
-	if src.Kind == driver.Reply {
-		return spec, ctx.Err() // An inbox lasts only as long as its Consume.
-	}
 	ns, own := c.locate(src)
 	defer ns.Unlock()
 	groups := ns.queues[own.Destination]
-	if groups == nil && (src.Attached || c.cfg.Verify) || c.cfg.Verify && src.Durable() && groups[src.Group] == nil {
+	absent := groups == nil || src.Durable() && groups[src.Group] == nil
+	if c.cfg.Verify && absent || src.Attached && groups == nil {
 		return spec, &driver.MissingError{Objects: c.Objects(src, spec)}
 	}
 	ns.declare(own.Destination)
