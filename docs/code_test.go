@@ -32,7 +32,11 @@ func TestGoBlocksCompile(t *testing.T) {
 	var blocks []block
 	for _, p := range readPages(t) {
 		for fence := range nodes[*markdown.FencedCodeBlock](p.tree) {
-			if string(fence.Language(p.source)) != "go" {
+			language := strings.ToLower(string(fence.Language(p.source)))
+			if language == "" {
+				t.Errorf("%s: a fence names no language, so Go in it would go unchecked", p.path)
+			}
+			if language != "go" && language != "golang" {
 				continue
 			}
 			b, err := parseBlock(fset, p.path, p.lineAt(fence.Info.Segment.Start)+1, string(fence.Lines().Value(p.source)))
@@ -64,6 +68,7 @@ func TestGoBlocksCompile(t *testing.T) {
 		"import _ \"no/such/package\"":      "could not import",
 		"package main\nvar _ = bus":         "undefined: bus",
 		"package main\nfunc f() { n := 1 }": "declared and not used",
+		"new(brokers.Broker).Proxy.Snap()":  "Snap undefined",
 		"if err != nil { ... }":             "expected statement",
 	} {
 		b, err := parseBlock(fset, "bad.md", 7, code)
@@ -111,6 +116,7 @@ type checker struct {
 }
 
 // check returns the scope of the file, which lies within that of its package.
+// It ignores the errors that hold the tolerated text.
 func (c checker) check(file *ast.File, pkg *types.Package, tolerated string) (*types.Scope, error) {
 	var errs []error
 	config := types.Config{Importer: c.importer, Error: func(err error) {

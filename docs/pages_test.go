@@ -33,11 +33,13 @@ func parsePage(path string, source []byte) page {
 func readPages(t *testing.T) (pages []page) {
 	t.Helper()
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(path) != ".md" {
-			if err == nil && entry.IsDir() && entry.Name() == ".git" {
-				return fs.SkipDir
-			}
+		switch {
+		case err != nil:
 			return err
+		case entry.IsDir() && entry.Name() == ".git":
+			return fs.SkipDir
+		case filepath.Ext(path) != ".md":
+			return nil
 		}
 		source, err := os.ReadFile(path)
 		pages = append(pages, parsePage(path, source))
