@@ -81,7 +81,7 @@ func channelOver(socket net.Conn, host string) (*grpc.ClientConn, error) {
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
 		grpc.WithStaticStreamWindowSize(wire.Window), grpc.WithStaticConnWindowSize(wire.Window),
 		grpc.WithReadBufferSize(wire.BufferSize), grpc.WithWriteBufferSize(wire.BufferSize),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32), grpc.ForceCodecV2(wire.Codec{})))
 }
 
 func (d *dialer) greet(s *session, token string) (pb.Broker_SessionClient, error) {

@@ -90,7 +90,8 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 		grpc.MaxRecvMsgSize(options.MaxRequest), grpc.MaxConcurrentStreams(1), grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.ConnectionTimeout(greetingTimeout), grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: greetingTimeout}),
 		grpc.StaticStreamWindowSize(wire.Window), grpc.StaticConnWindowSize(wire.Window),
-		grpc.ReadBufferSize(wire.BufferSize), grpc.WriteBufferSize(wire.BufferSize), grpc.WaitForHandlers(true))
+		grpc.ReadBufferSize(wire.BufferSize), grpc.WriteBufferSize(wire.BufferSize), grpc.WaitForHandlers(true),
+		grpc.ForceServerCodecV2(wire.Codec{}))
 	pb.RegisterBrokerServer(s.grpc, service{server: s})
 	s.http = &http.Server{
 		Handler: s.routes(), MaxHeaderBytes: maxHeaderBytes,
