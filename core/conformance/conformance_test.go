@@ -60,7 +60,7 @@ func TestOutcomes(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
-		`1 +passed +1 +0 +0`, `2 +not run +1 +0 +1`, `3 +failed +1 +1 +0`, `4 +not run +0 +0 +0`,
+		`1 +passed +1 +0 +0 +confirmed publishes`, `2 +partly run +1 +0 +1 .*`, `3 +failed +1 +1 +0 .*`, `4 +not run +0 +0 +0 .*`,
 		`not run: extra/fixture: needs the proxy fixture`, `not run: extra/own: needs a database`,
 		`failed: extra/fails: conformance_test.go:\d+: \\x1b\[2Jbad`, `failed: extra/panics: .*oops.*`,
 		`failed: extra/cleanup: .*late`, `mem: 1 passed, 3 failed, 2 not run`,

@@ -12,8 +12,42 @@ import (
 	"github.com/ferry/ferry/core"
 )
 
-// ruleCount is the number of rules in the contract.
-const ruleCount = 31
+// ruleTitles has a few words for each rule of the contract.
+var ruleTitles = [...]string{
+	1:  "confirmed publishes",
+	2:  "shared batches, bounded buffers",
+	3:  "who owns a message",
+	4:  "fields arrive byte for byte",
+	5:  "the same limits everywhere",
+	6:  "at least once",
+	7:  "a source's start is fixed",
+	8:  "members share the work",
+	9:  "a key means order",
+	10: "concurrency and the window",
+	11: "retries back off",
+	12: "dead letters",
+	13: "groups are apart",
+	14: "slow handlers and lost claims",
+	15: "shutdown drains",
+	16: "subject patterns",
+	17: "selectors",
+	18: "delays",
+	19: "expiry",
+	20: "priorities",
+	21: "batch handlers",
+	22: "dedup",
+	23: "outbox and inbox",
+	24: "a call gets its own reply",
+	25: "deadlines and errors of calls",
+	26: "contexts are obeyed",
+	27: "recovery from cuts and restarts",
+	28: "Close leaves nothing",
+	29: "the broker's own wire form",
+	30: "strict configuration and TLS",
+	31: "existing topology",
+}
+
+const ruleCount = len(ruleTitles) - 1
 
 // Status is the outcome of a case or a rule.
 type Status string
@@ -99,9 +133,12 @@ func (r Report) Left() []core.Object {
 // left on the broker, for a terminal.
 func (r Report) WriteText(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "RULE\tRESULT\tPASSED\tFAILED\tNOT RUN")
+	fmt.Fprintln(table, "RULE\tRESULT\tPASSED\tFAILED\tNOT RUN\tABOUT")
 	for _, rule := range r.Rules() {
-		fmt.Fprintf(table, "%d\t%s\t%d\t%d\t%d\n", rule.Rule, rule.Status, rule.Passed, rule.Failed, rule.NotRun)
+		if rule.Status == NotRun && rule.Passed > 0 {
+			rule.Status = "partly run"
+		}
+		fmt.Fprintf(table, "%d\t%s\t%d\t%d\t%d\t%s\n", rule.Rule, rule.Status, rule.Passed, rule.Failed, rule.NotRun, ruleTitles[rule.Rule])
 	}
 	fmt.Fprintln(table)
 	for _, c := range slices.Concat(r.With(NotRun), r.With(Failed)) {

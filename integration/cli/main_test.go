@@ -39,8 +39,7 @@ func TestCommands(t *testing.T) {
 	backends := startBackends(t)
 	// They mostly wait, so t.Parallel would run too few at once.
 	var tests errgroup.Group
-	for i, b := range backends {
-		next := backends[(i+1)%len(backends)]
+	for _, b := range backends {
 		run := func(name string, test func(user)) {
 			tests.Go(func() error {
 				t.Run(b.name+"/"+name, func(t *testing.T) { test(b.enter(t, name)) })
@@ -52,9 +51,14 @@ func TestCommands(t *testing.T) {
 		run("dlq", testDeadLetters)
 		run("call", testCall)
 		run("operator", testOperatorTools)
-		run("bridge", func(u user) { testKilledBridge(u, next.enter(u.T, "bridged")) })
 	}
 	_ = tests.Wait() // Nothing returns an error.
+
+	// These cut a proxy, which on RocketMQ all clients cross.
+	for i, from := range backends {
+		to := backends[(i+1)%len(backends)]
+		t.Run(from.name+"/bridge", func(t *testing.T) { testKilledBridge(from.enter(t, "bridge"), to.enter(t, "bridged")) })
+	}
 }
 
 func startBackends(t *testing.T) []backend {
