@@ -39,6 +39,12 @@ func SourceFrom(ctx context.Context) Source {
 	return nil
 }
 
+// WithSource returns a context for calling a handler with a message that no
+// subscription gave. Dedup and the inbox tell consumers apart by its source.
+func WithSource(ctx context.Context, from Source) context.Context {
+	return context.WithValue(ctx, scopeKey{}, &scope{source: from})
+}
+
 // Receive waits for a message. It offers none whose key has an earlier message
 // that is not yet settled, and at most Prefetch unsettled ones.
 func (s *Subscription) Receive(ctx context.Context) (*Delivery, error) {

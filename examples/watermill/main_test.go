@@ -1,0 +1,6 @@
+package main
+
+func Example() {
+	main()
+	// Output: mailed invoice-1 for tea, correlation checkout-7
+}
