@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -42,6 +43,8 @@ type consumer struct {
 	fetched  chan driver.Delivery // the prefetch keeps it from filling up
 	closed   context.Context
 	close    context.CancelFunc
+	// ordering lasts while restoreOrder may use the channel.
+	ordering sync.WaitGroup
 
 	ledger ledger // only Acks' goroutine uses it, after the first fetch
 	acked  bool   // read once Acks is closed
@@ -51,6 +54,7 @@ func (c *consumer) start(deliveries <-chan amqp.Delivery, ackBatch int, lose fun
 	c.fetched = make(chan driver.Delivery, c.prefetch)
 	c.closed, c.close = context.WithCancel(context.Background())
 	c.Acks = queuekit.NewAcks(ackBatch, c.sendAcks)
+	c.ordering.Add(1)
 	c.ch.conn.spawn(func() {
 		err := c.receive(deliveries)
 		switch {
@@ -58,6 +62,8 @@ func (c *consumer) start(deliveries <-chan amqp.Delivery, ackBatch int, lose fun
 		case errors.Is(err, errShallow):
 			c.link.depths.Store(c.shard, deeper(c.prefetch))
 			lose(fmt.Errorf("%w: %w", queuekit.ErrClaimLost, err))
+		case errors.Is(err, queuekit.ErrClaimLost):
+			lose(err)
 		default:
 			lose(c.explain(classify(c.ch.whyCancelled(c.queue))))
 		}
@@ -66,26 +72,42 @@ func (c *consumer) start(deliveries <-chan amqp.Delivery, ackBatch int, lose fun
 
 // receive returns when no more can be received.
 func (c *consumer) receive(deliveries <-chan amqp.Delivery) error {
-	if c.shard != driver.AnyShard {
-		first, open := <-deliveries
-		if !open {
-			return nil
-		}
-		line, err := restoreOrder(c.closed, first, deliveries, c.prefetch, markerPatience)
-		if err != nil {
-			return err
-		}
-		if handedBack(&first) > 0 {
-			c.ledger.floor = first.DeliveryTag // It was the marker.
-		}
-		for i := range line {
-			c.hand(&line[i])
-		}
+	line, err := c.firstInOrder(deliveries)
+	c.ordering.Done()
+	if err != nil {
+		return err
+	}
+	for i := range line {
+		c.hand(&line[i])
 	}
 	for d := range deliveries {
 		c.hand(&d)
 	}
 	return nil
+}
+
+// firstInOrder returns the deliveries with which a shard starts.
+func (c *consumer) firstInOrder(deliveries <-chan amqp.Delivery) ([]amqp.Delivery, error) {
+	if c.shard == driver.AnyShard {
+		return nil, nil
+	}
+	select {
+	case first, open := <-deliveries:
+		if !open {
+			return nil, amqp.ErrClosed
+		}
+		if handedBack(&first) > 0 {
+			c.ledger.floor = first.DeliveryTag // It becomes the marker.
+		}
+		return restoreOrder(c.closed, first, deliveries, c.prefetch, markerPatience, func() error {
+			if err := c.link.rabbit.probe(c.closed, c.ch.conn, c.queue); err != nil {
+				return fmt.Errorf("%w: %w", queuekit.ErrClaimLost, err)
+			}
+			return nil
+		})
+	case <-c.closed.Done():
+		return nil, c.closed.Err()
+	}
 }
 
 func (c *consumer) hand(d *amqp.Delivery) {
@@ -120,6 +142,8 @@ func (c *consumer) Fetch(ctx context.Context, into []driver.Delivery) (int, erro
 // let a shard's next consumer start while this one still holds earlier messages.
 func (c *consumer) Close(ctx context.Context) error {
 	c.close()
+	// The broker answers a frame on a closed channel by closing the whole connection.
+	c.ordering.Wait()
 	c.Acks.Close()
 	src, spec := c.link.req.Source, c.link.req.Spec
 	err := c.link.rabbit.release(ctx, c.ch, c.queue, c.acked && src.Durable(), isCensus(src, spec, c.shard))
@@ -140,6 +164,15 @@ func confirmAcks(ch *channel, queue string) error {
 		return err
 	}
 	return ch.Cancel(tag, false)
+}
+
+// probe makes a round trip through a queue, behind all that was sent on the connection.
+func (r *rabbit) probe(ctx context.Context, c *conn, queue string) error {
+	ch, err := r.consuming.openOn(ctx, c, func(ch *channel) error { return confirmAcks(ch, queue) })
+	if err == nil {
+		ch.discard()
+	}
+	return err
 }
 
 // release closes a consumer's channel. With watch, it waits until the queue has

@@ -46,7 +46,10 @@ func handedBack(d *amqp.Delivery) int64 {
 // has always been taken back at least as often as a newer one, and is ahead of it
 // if they are level, so sorting the whole line by that count restores the order.
 // To find the end of the line, the first message is sent there as a marker.
-func restoreOrder(ctx context.Context, first amqp.Delivery, rest <-chan amqp.Delivery, prefetch int, patience time.Duration) ([]amqp.Delivery, error) {
+//
+// Silence alone does not show that the marker is gone, since the connection or the
+// queue may have stalled. It counts only if it lasts after probe has reached the queue.
+func restoreOrder(ctx context.Context, first amqp.Delivery, rest <-chan amqp.Delivery, prefetch int, patience time.Duration, probe func() error) ([]amqp.Delivery, error) {
 	count := handedBack(&first)
 	if count == 0 {
 		return []amqp.Delivery{first}, nil
@@ -57,7 +60,7 @@ func restoreOrder(ctx context.Context, first amqp.Delivery, rest <-chan amqp.Del
 	var line []amqp.Delivery
 	silence := time.NewTimer(patience)
 	defer silence.Stop()
-	for ended := false; !ended; silence.Reset(patience) {
+	for ended, probed := false, false; !ended; silence.Reset(patience) {
 		if len(line) == prefetch {
 			if prefetch < maxPrefetch {
 				return nil, errShallow
@@ -69,10 +72,13 @@ func restoreOrder(ctx context.Context, first amqp.Delivery, rest <-chan amqp.Del
 			if !open {
 				return nil, amqp.ErrClosed
 			}
-			line = append(line, d)
+			line, probed = append(line, d), false
 			ended = handedBack(&d) == count+1 && d.MessageId == first.MessageId && bytes.Equal(d.Body, first.Body)
 		case <-silence.C:
-			ended = true
+			if err := probe(); err != nil {
+				return nil, err
+			}
+			ended, probed = probed, true
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

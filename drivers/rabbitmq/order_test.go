@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -60,7 +61,7 @@ func TestOrderSurvivesAnySuccessionOfConsumers(t *testing.T) {
 			var err error
 			if crashesAtOnce := rng.IntN(4) == 0; !crashesAtOnce {
 				var line []amqp.Delivery
-				if line, err = restoreOrder(t.Context(), <-m.out, m.out, prefetch, time.Hour); err == nil {
+				if line, err = restoreOrder(t.Context(), <-m.out, m.out, prefetch, time.Hour, nil); err == nil {
 					var got []int
 					for len(m.out) > 0 {
 						line = append(line, <-m.out)
@@ -85,5 +86,42 @@ func TestOrderSurvivesAnySuccessionOfConsumers(t *testing.T) {
 				t.Fatalf("seed %d: the line grew to %d", seed, len(m.returned))
 			}
 		}
+	}
+}
+
+// stalledModel takes a message back only when it is told to.
+type stalledModel struct{ *returnsModel }
+
+func (stalledModel) Nack(uint64, bool, bool) error { return nil }
+
+func TestSilenceEndsTheLineOnlyIfTheQueueAnswers(t *testing.T) {
+	errCut := errors.New("cut")
+	for name, c := range map[string]struct {
+		probe   func(*returnsModel) error
+		want    string
+		wantErr error
+	}{
+		"a stall that ends":     {probe: func(m *returnsModel) error { return m.Nack(0, false, true) }, want: "012"},
+		"a stall that does not": {probe: func(*returnsModel) error { return errCut }, wantErr: errCut},
+		"a dropped marker":      {probe: func(*returnsModel) error { return nil }, want: "12"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				m := &returnsModel{returned: []int{0, 1, 2}, counts: map[int]int64{0: 1, 1: 1, 2: 1}, out: make(chan amqp.Delivery, 4)}
+				for range 3 {
+					m.deliver()
+				}
+				first := <-m.out
+				first.Acknowledger = stalledModel{m}
+				line, err := restoreOrder(t.Context(), first, m.out, 10, markerPatience, func() error { return c.probe(m) })
+				got := ""
+				for _, d := range line {
+					got += d.MessageId
+				}
+				if got != c.want || !errors.Is(err, c.wantErr) {
+					t.Errorf("got %q, %v; want %q, %v", got, err, c.want, c.wantErr)
+				}
+			})
+		})
 	}
 }

@@ -100,7 +100,8 @@ func (p *peek) borrow(ctx context.Context, depth, expected int) (err error) {
 		}
 		line := []amqp.Delivery{d}
 		if seen == 0 {
-			if line, err = restoreOrder(ctx, d, deliveries, depth, peekPatience); err != nil {
+			probe := func() error { return p.rabbit.probe(ctx, ch.conn, p.queue) }
+			if line, err = restoreOrder(ctx, d, deliveries, depth, peekPatience, probe); err != nil {
 				return err
 			}
 		}
