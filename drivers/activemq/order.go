@@ -3,17 +3,20 @@ package activemq
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"time"
 
 	"github.com/Azure/go-amqp"
+
+	"github.com/ferry/ferry/core/driver/queuekit"
 )
 
 const (
 	// maxLaps bounds the search for a message that the broker lists but never delivers.
 	maxLaps = 5
-	// browseLimit is reached only if every message of the queue has just expired.
+	// browseLimit is reached if every message of the queue has just expired.
 	browseLimit = 30 * time.Second
 )
 
@@ -46,7 +49,7 @@ func (c *consumer) receiveOldest(ctx context.Context, log *slog.Logger) (*amqp.M
 			clear(passed)
 			laps++
 		}
-		if id == oldest || oldest == "" {
+		if id == oldest {
 			return m, nil
 		}
 		if laps > maxLaps {
@@ -66,7 +69,7 @@ func (c *consumer) receiveOldest(ctx context.Context, log *slog.Logger) (*amqp.M
 	}
 }
 
-// browseOldest returns the ID of a queue's first message, or "" if it has none.
+// browseOldest returns the ID of a queue's first message.
 func (cn *conn) browseOldest(ctx context.Context, queue string) (string, error) {
 	browser, err := cn.newReceiver(queue, reading{browse: true}.options())
 	if err != nil {
@@ -80,7 +83,8 @@ func (cn *conn) browseOldest(ctx context.Context, queue string) (string, error) 
 	defer cancel()
 	m, err := receive(ctx, browser)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return "", nil
+		// A stall looks the same, so the consumer starts again and does not guess.
+		return "", fmt.Errorf("%w: a browse showed nothing within %v", queuekit.ErrClaimLost, browseLimit)
 	} else if err != nil {
 		return "", err
 	}
