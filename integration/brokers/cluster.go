@@ -42,11 +42,13 @@ func StartCluster(ctx context.Context, name string, opts ...Option) (*Cluster, e
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Proxy: b.Proxy, broker: b}
+	var hosts []string
+	for node := 1; node <= clusterNodes; node++ {
+		hosts = append(hosts, b.Addr(nodeEndpoint(proxied, node)))
+	}
 	u := s.url
-	u.Host = strings.Join(c.addrs(), ",")
-	c.URL = u.String()
-	return c, nil
+	u.Host = strings.Join(hosts, ",")
+	return &Cluster{URL: u.String(), Proxy: b.Proxy, broker: b}, nil
 }
 
 func nodeEndpoint(e Endpoint, node int) Endpoint { return e + Endpoint(strconv.Itoa(node)) }
@@ -62,35 +64,42 @@ func routeNodes(b *Broker) error {
 	return nil
 }
 
-func (c *Cluster) addrs() (addrs []string) {
-	for node := 1; node <= clusterNodes; node++ {
-		addrs = append(addrs, c.broker.Addr(nodeEndpoint(proxied, node)))
+// KillNode ends a node with SIGKILL. On Kafka it waits until other nodes lead
+// its partitions; RabbitMQ holds its elections at once.
+func (c *Cluster) KillNode(ctx context.Context, node int) error {
+	if err := c.control(ctx, "kill", node); err != nil {
+		return err
 	}
-	return addrs
+	return c.awaitPartitions(ctx, node, func(p *sarama.PartitionMetadata) bool { return p.Leader > 0 && int(p.Leader) != node })
 }
-
-// KillNode ends a node with SIGKILL.
-func (c *Cluster) KillNode(ctx context.Context, node int) error { return c.control(ctx, "kill", node) }
 
 // StartNode starts a killed node on its data. It waits until the node is ready and, on Kafka, in sync.
 func (c *Cluster) StartNode(ctx context.Context, node int) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	if err := c.control(ctx, "start", node); err != nil || c.broker.Name != Kafka {
+	if err := c.control(ctx, "start", node); err != nil {
 		return err
 	}
-	for ; ; time.Sleep(500 * time.Millisecond) {
-		partitions, err := c.partitions()
-		if err == nil && !slices.ContainsFunc(partitions, func(p *sarama.PartitionMetadata) bool { return len(p.Isr) < len(p.Replicas) }) {
-			return nil
+	return c.awaitPartitions(ctx, node, func(p *sarama.PartitionMetadata) bool { return len(p.Isr) == len(p.Replicas) })
+}
+
+// awaitPartitions waits until a neighbour of node reports that all of Kafka's partitions are settled.
+func (c *Cluster) awaitPartitions(ctx context.Context, node int, settled func(*sarama.PartitionMetadata) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for ; c.broker.Name == Kafka; time.Sleep(100 * time.Millisecond) {
+		partitions, err := c.partitions(node%clusterNodes + 1)
+		if err == nil && !slices.ContainsFunc(partitions, func(p *sarama.PartitionMetadata) bool { return !settled(p) }) {
+			break
 		}
 		if ctx.Err() != nil {
-			return fmt.Errorf("brokers: node %d is not in sync: %w", node, errors.Join(ctx.Err(), err))
+			return fmt.Errorf("brokers: partitions did not settle: %w", errors.Join(ctx.Err(), err))
 		}
 	}
+	return nil
 }
 
 func (c *Cluster) control(ctx context.Context, verb string, node int) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
 	_, err := c.broker.Exec(ctx, "bash", configDir+"/node.sh", verb, strconv.Itoa(node))
 	return err
 }
@@ -99,7 +108,7 @@ func (c *Cluster) control(ctx context.Context, verb string, node int) error {
 func (c *Cluster) Leader(ctx context.Context) (int, error) {
 	led := make([]int, 1+clusterNodes)
 	if c.broker.Name == Kafka {
-		partitions, err := c.partitions()
+		partitions, err := c.partitions(1)
 		if err != nil {
 			return 0, err
 		}
@@ -123,17 +132,18 @@ func (c *Cluster) Leader(ctx context.Context) (int, error) {
 	return 1 + slices.Index(led[1:], most), nil
 }
 
-func (c *Cluster) partitions() (all []*sarama.PartitionMetadata, err error) {
-	admin, err := sarama.NewClusterAdmin(c.addrs(), sarama.NewConfig())
+// partitions asks a node of Kafka, past the proxy.
+func (c *Cluster) partitions(node int) (all []*sarama.PartitionMetadata, err error) {
+	b := sarama.NewBroker(c.broker.Addr(nodeEndpoint(backend, node)))
+	if err := b.Open(sarama.NewConfig()); err != nil {
+		return nil, fmt.Errorf("brokers: %w", err)
+	}
+	defer b.Close()
+	metadata, err := b.GetMetadata(&sarama.MetadataRequest{Version: 7})
 	if err != nil {
 		return nil, fmt.Errorf("brokers: %w", err)
 	}
-	defer admin.Close()
-	topics, err := admin.DescribeTopics(nil)
-	if err != nil {
-		return nil, fmt.Errorf("brokers: %w", err)
-	}
-	for _, t := range topics {
+	for _, t := range metadata.Topics {
 		all = append(all, t.Partitions...)
 	}
 	return all, nil

@@ -1,19 +1,22 @@
 package brokers
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/network"
+	"github.com/moby/moby/client"
 	"github.com/testcontainers/testcontainers-go"
 )
 
@@ -71,35 +74,34 @@ func (b *Broker) createContainer(ctx context.Context) error {
 // boot starts the stopped container and waits for a new ready line in its log.
 // An open port would prove nothing, since Docker accepts on the broker's behalf.
 func (b *Broker) boot(ctx context.Context) error {
-	logs, err := b.Logs(ctx)
+	docker, err := testcontainers.NewDockerClientWithOpts(ctx)
 	if err != nil {
 		return err
 	}
-	old := len(logs)
+	defer docker.Close()
 	if err := b.container.Start(ctx); err != nil {
 		return err
 	}
-	for {
-		state, err := b.container.State(ctx)
-		if err != nil {
-			return fmt.Errorf("not ready: %w\n%s", err, tail(logs))
-		}
-		latest, err := b.Logs(ctx)
-		if err != nil {
-			return fmt.Errorf("not ready: %w\n%s", err, tail(logs))
-		}
-		logs = latest
-		if !state.Running {
-			return fmt.Errorf("exited with status %d\n%s", state.ExitCode, tail(logs))
-		}
-		// A log that shrank was rotated.
-		if len(logs) < old {
-			old = 0
-		}
-		if b.spec.ready.MatchString(logs[old:]) {
-			break
-		}
-		time.Sleep(200 * time.Millisecond)
+	state, err := b.container.State(ctx)
+	if err != nil {
+		return err
+	}
+	stream, err := docker.ContainerLogs(ctx, b.container.GetContainerID(), client.ContainerLogsOptions{
+		ShowStdout: true, ShowStderr: true, Follow: true, Since: state.StartedAt,
+	})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	lines, ready := bufio.NewReader(stream), false
+	for !ready && err == nil {
+		var line string // It starts with the stream's framing, which does no harm.
+		line, err = lines.ReadString('\n')
+		ready = b.spec.ready.MatchString(line)
+	}
+	if !ready {
+		logs, err := b.Logs(context.WithoutCancel(ctx))
+		return fmt.Errorf("not ready: %w\n%s", cmp.Or(ctx.Err(), err, errors.New("it exited")), tail(logs))
 	}
 	if b.spec.settle != nil {
 		return b.spec.settle(ctx, b)

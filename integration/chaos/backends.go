@@ -71,9 +71,9 @@ func (c cluster) crash(r *run, faults *storm) {
 	}
 	r.log.Info("fault", "kind", "kill leader", "node", node)
 	r.must(c.KillNode(r.ctx, node))
-	killed := time.Now()
+	led := time.Now()
 	r.sleep(settleTime)
-	r.recovers(killed)
+	r.recovers(led)
 	r.must(c.StartNode(r.ctx, node))
 }
 

@@ -38,9 +38,6 @@ type Settings struct {
 	Progress *slog.Logger
 }
 
-// stuckAfter is how long a run waits without progress before it gives up.
-const stuckAfter = 90 * time.Second
-
 type run struct {
 	Settings
 	backend Backend
@@ -61,9 +58,11 @@ type run struct {
 	publishers int
 
 	file   *history.File
+	result Result
+
+	mu     sync.Mutex
 	events []history.Event
 	ledger history.Ledger
-	result Result
 }
 
 // Run runs the workload on one backend.
@@ -108,17 +107,20 @@ func (r *run) perform() (err error) {
 	if err == nil {
 		err = r.file.Append(effects...)
 	}
-	r.catchUp()
+	r.look(func() {})
 	return errors.Join(context.Cause(r.ctx), err)
 }
 
 // rounds plays the rounds with the crew, lets it finish the work, and dismisses it.
 func (r *run) rounds(round func(number int), calm func()) {
+	defer r.follow()()
 	r.await("every lane to work", func() int { return workload.Lanes(r.publishers) - r.ledger.Lanes() })
 	for number := 0; number < r.Rounds && r.ctx.Err() == nil; number++ {
 		round(number)
 		r.await("the round's messages", func() int { return r.Messages*(number+1)/r.Rounds - r.ledger.Messages })
-		r.Progress.Info(r.backend.Name, "round", number+1, "messages", r.ledger.Messages, "open", r.ledger.Open, "recovery", r.ledger.LastRecovery().Round(time.Millisecond))
+		r.look(func() {
+			r.Progress.Info(r.backend.Name, "round", number+1, "messages", r.ledger.Messages, "open", r.ledger.Open, "recovery", r.ledger.LastRecovery().Round(time.Millisecond))
+		})
 	}
 	calm()
 	for _, p := range r.crew[:r.publishers] {
@@ -146,34 +148,15 @@ func (r *run) drain() {
 func (r *run) recovers(since time.Time) {
 	r.log.Info("broker ready")
 	r.must(r.file.Append(history.Event{Kind: history.Ready, At: time.Now().UnixNano(), Ref: since.UnixNano()}))
+	var logged int
 	r.await("work to resume", func() int {
 		idle := r.ledger.Idle()
-		r.log.Info("recovering", "idle", idle)
+		if len(idle) != logged {
+			r.log.Info("recovering", "idle", idle)
+			logged = len(idle)
+		}
 		return len(idle)
 	})
-}
-
-// await follows the history until nothing is left. It fails the run if what is left stops shrinking.
-func (r *run) await(what string, left func() int) {
-	r.catchUp()
-	for least, since := left(), time.Now(); least > 0 && r.sleep(250*time.Millisecond); {
-		r.catchUp()
-		if now := left(); now < least {
-			least, since = now, time.Now()
-		} else if time.Since(since) > stuckAfter {
-			r.fail(fmt.Errorf("waited %v in vain for %s, with %d left; idle lanes: %v", stuckAfter, what, now, r.ledger.Idle()))
-		}
-	}
-}
-
-func (r *run) catchUp() {
-	known := len(r.events)
-	var err error
-	r.events, err = r.file.ReadNew(r.events)
-	r.must(err)
-	for _, e := range r.events[known:] {
-		r.ledger.Add(e)
-	}
 }
 
 func (r *run) must(err error) {

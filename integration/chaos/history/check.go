@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -114,7 +115,7 @@ func Explain(events []Event, v Violation) string {
 	if v.Key != 0 {
 		ids = nil
 		for _, e := range events {
-			if e.Kind == Confirmed && e.Key == v.Key {
+			if e.Kind == Confirmed && e.Key == v.Key && slices.Contains(e.Source.reached(), v.Source) {
 				if e.ID == v.ID {
 					at = len(ids)
 				}

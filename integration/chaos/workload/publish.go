@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 	"errors"
+	"os"
 	"strconv"
 	"time"
 
@@ -17,6 +18,8 @@ const (
 	publishInterval = 20 * time.Millisecond
 	// unconfirmedIntervals bounds how far a publisher runs ahead of the broker.
 	unconfirmedIntervals = 25
+	// brakedBatch is enough to keep every lane busy.
+	brakedBatch = 5
 
 	callInterval = 100 * time.Millisecond
 	callTimeout  = 5 * time.Second
@@ -24,10 +27,17 @@ const (
 
 // publish sends at the configured rate until ctx ends. It does not make up for lost time.
 func (w *worker) publish(ctx context.Context) {
-	each := max(w.Rate/int(time.Second/publishInterval), 1)
-	room := semaphore.NewWeighted(int64(each * unconfirmedIntervals))
+	most := max(w.Rate/int(time.Second/publishInterval), 1)
+	room := semaphore.NewWeighted(int64(most * unconfirmedIntervals))
 	id := history.ID{Publisher: w.Number}
-	for tick := time.Tick(publishInterval); room.Acquire(ctx, int64(each)) == nil; <-tick {
+	for tick := time.Tick(publishInterval); ; <-tick {
+		each := most
+		if _, err := os.Stat(BrakePath(w.Folder)); err == nil {
+			each = min(most, brakedBatch)
+		}
+		if room.Acquire(ctx, int64(each)) != nil {
+			break
+		}
 		batches := map[history.Source][]plan{}
 		for range each {
 			id.Sequence++

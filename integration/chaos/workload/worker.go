@@ -43,6 +43,9 @@ type Command struct {
 // HistoryPath returns where the workers of a run record.
 func HistoryPath(folder string) string { return filepath.Join(folder, "history") }
 
+// BrakePath returns the name of a file that slows the publishers of a run while it exists.
+func BrakePath(folder string) string { return filepath.Join(folder, "brake") }
+
 type worker struct {
 	Config
 	bus         *core.Bus
@@ -112,8 +115,8 @@ func (w *worker) run(alive, publishing context.Context) {
 func (w *worker) persist(ctx context.Context, step func() error) bool {
 	for ; ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
 		err := step()
-		if err == nil {
-			return true
+		if err == nil || ctx.Err() != nil {
+			return err == nil
 		}
 		w.log.Warn("cannot start", "error", err)
 	}
