@@ -46,6 +46,7 @@ type retryKey struct {
 }
 
 type retryState struct {
+	// claim is nil once it has closed, so that its feed and records can be freed.
 	claim    *claim
 	failures int32
 	due      time.Time
@@ -112,7 +113,7 @@ func (s *scheduler) add(c *claim, d driver.Delivery, now func() time.Time) {
 		return
 	}
 	if len(s.retries) > 0 {
-		if before, ok := s.retries[retryKeyOf(it)]; ok && before.claim.closed {
+		if before, ok := s.retries[retryKeyOf(it)]; ok && before.claim == nil {
 			it.Failures, it.due = before.failures, before.due
 		}
 	}
@@ -202,7 +203,7 @@ func (s *scheduler) retry(it *Item, due time.Time) {
 		return
 	}
 	if len(s.retries) > 2*s.window {
-		maps.DeleteFunc(s.retries, func(_ retryKey, r retryState) bool { return r.claim.closed })
+		maps.DeleteFunc(s.retries, func(_ retryKey, r retryState) bool { return r.claim == nil })
 	}
 	if s.retries == nil {
 		s.retries = map[retryKey]retryState{}
@@ -278,6 +279,12 @@ func (s *scheduler) close(c *claim) {
 	s.held -= c.held
 	s.bytes -= c.bytes
 	c.closed, c.tails = true, nil
+	for key, r := range s.retries {
+		if r.claim == c {
+			r.claim = nil
+			s.retries[key] = r
+		}
+	}
 	s.fill()
 }
 
