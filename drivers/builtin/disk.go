@@ -119,7 +119,10 @@ func (k *disk) write(stage func(store.Batch)) error {
 }
 
 func (k *disk) read(l *lane, offset uint64, want int) (store.Run, error) {
-	run, err := k.store.Read(l.id, offset, want)
+	l.destination.mu.Lock()
+	shared := len(l.cursors) > 1
+	l.destination.mu.Unlock()
+	run, err := k.store.Read(l.id, offset, want, shared)
 	if err != nil {
 		return run, k.fail(err)
 	}

@@ -17,6 +17,9 @@ import (
 // chunks are faster, but one unacked record keeps its whole chunk.
 const chunkBytes = 32 << 10
 
+// keptBytes bounds the buffers that one commit leaves for the next.
+const keptBytes = 2 << 20
+
 // batch is a [store.Batch].
 type batch struct {
 	store   *pebbleStore
@@ -31,7 +34,7 @@ func (b *batch) buffer() []byte { return b.store.scratch[:0] }
 
 func (b *batch) set(key, value []byte) {
 	b.note(b.changes.Set(key, value, nil))
-	if cap(value) <= 4*chunkBytes {
+	if cap(value) <= keptBytes {
 		b.store.scratch = value
 	}
 }

@@ -14,10 +14,10 @@ import (
 
 type decoder struct{ codec.Decoder }
 
-func newDecoder(value []byte) decoder { return decoder{codec.Decoder{Rest: value}} }
+func newDecoder(value []byte) decoder { return decoder{codec.NewDecoder(value)} }
 
 func (d *decoder) finish(what string) error {
-	if d.Broken || len(d.Rest) > 0 {
+	if d.Broken || d.Left() > 0 {
 		return fmt.Errorf("%w: a %s cannot be decoded", ErrDamaged, what)
 	}
 	return nil
@@ -45,17 +45,15 @@ func (d *decoder) chunkHeader() (count int, stamp store.Stamp) {
 	return count, store.Stamp{Time: int64(d.Number()), Position: d.Number()}
 }
 
-// decodeChunk appends the records of a chunk to a slice.
-func decodeChunk(to []*driver.Record, value []byte) ([]*driver.Record, error) {
+func decodeChunk(value []byte) ([]driver.Record, error) {
 	d := newDecoder(bytes.Clone(value))
 	count, _ := d.chunkHeader()
 	records := make([]driver.Record, count)
 	var spare []driver.Header
 	for i := range records {
 		d.Record(&records[i], &spare, count-1-i)
-		to = append(to, &records[i])
 	}
-	return to, d.finish("chunk of messages")
+	return records, d.finish("chunk of messages")
 }
 
 func appendDestination(b []byte, d store.Destination) []byte {

@@ -43,12 +43,12 @@ func FuzzRecordsSurviveAChunk(f *testing.F) {
 		for range headers {
 			r.Headers = append(r.Headers, driver.Header{Name: b, Value: a})
 		}
-		want := []*driver.Record{r, {}, &fullRecord, r}
+		want := []driver.Record{*r, {}, fullRecord, *r}
 		var entries []store.Entry
 		for _, r := range want {
-			entries = append(entries, store.Entry{Record: r})
+			entries = append(entries, store.Entry{Record: &r})
 		}
-		if got, err := decodeChunk(nil, appendChunk(nil, entries)); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := decodeChunk(appendChunk(nil, entries)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %+v, %v", got, err)
 		}
 	})
@@ -65,7 +65,7 @@ func FuzzDecode(f *testing.F) {
 		checkDecoder(t, value, decodeDestination, appendDestination)
 		checkDecoder(t, value, decodeGroup, appendGroup)
 		checkDecoder(t, value, decodeCatalogEntry, appendCatalogEntry)
-		if _, err := decodeChunk(nil, value); err != nil && !errors.Is(err, ErrDamaged) {
+		if _, err := decodeChunk(value); err != nil && !errors.Is(err, ErrDamaged) {
 			t.Fatal(err)
 		}
 	})

@@ -166,7 +166,7 @@ func TestFailingDisk(t *testing.T) {
 }
 
 func TestAFaultInTheBackgroundStopsTheBroker(t *testing.T) {
-	for _, victim := range []string{".sst", "MANIFEST"} {
+	for _, victim := range []string{".sst", ".blob", "MANIFEST"} {
 		disk, armed := vfs.NewMem(), atomic.Bool{}
 		c := openOn(t, errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
 			if armed.Load() && op.Kind == errorfs.OpFileWrite && strings.Contains(op.Path, victim) {
@@ -189,6 +189,26 @@ func TestAFaultInTheBackgroundStopsTheBroker(t *testing.T) {
 		mustFail(t, c.Shut(), syscall.ENOSPC, "")
 		mustHold(t, disk, progress{sent: sent})
 	}
+}
+
+func TestAFailedReadStopsTheBrokerAndLosesNothing(t *testing.T) {
+	disk := vfs.NewMem()
+	c := openOn(t, disk)
+	c.Create(jobs)
+	c.Put(jobs, bt.Records(0, 5, 0, 3000)...)
+	bt.Must(t, c.Shut())
+
+	c = openOn(t, errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileReadAt && strings.HasSuffix(op.Path, ".blob") {
+			return syscall.EIO
+		}
+		return nil
+	})))
+	m := c.Join(jobs)
+	bt.Await(t, m.Done, "the member to fail")
+	mustFail(t, m.Err, syscall.EIO, "stopped")
+	mustFail(t, c.Shut(), syscall.EIO, "")
+	mustHold(t, disk, progress{sent: 5})
 }
 
 // gauged is a disk of 1 GiB whose free space the test sets.
@@ -270,7 +290,7 @@ func TestSendsShareAnFsyncAndWaitForIt(t *testing.T) {
 }
 
 func TestFlippedBytes(t *testing.T) {
-	// Some records are in a table and some in the log, as after kill -9.
+	// Some records are in a table, some in a blob file and some in the log, as after kill -9.
 	const sent = 60
 	disk, random := vfs.NewCrashableMem(), rand.New(rand.NewPCG(3, 4))
 	var c *bt.Client
@@ -282,7 +302,7 @@ func TestFlippedBytes(t *testing.T) {
 			c = openOn(t, disk)
 			c.Create(jobs)
 		}
-		c.Put(jobs, bt.Records(i, 3, 0, 50)...)
+		c.Put(jobs, bt.Records(i, 3, 0, 50+i%2*500)...)
 	}
 	everything := vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: random}
 	killed := disk.CrashClone(everything)

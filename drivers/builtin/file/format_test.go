@@ -16,15 +16,15 @@ import (
 
 var sampleDir = flag.String("write-sample", "", "write a sample of the current format to this new folder")
 
-// writeSample made the stores in testdata, each with a table and a log to
-// replay. Never replace one: every later version must open it.
+// writeSample made the stores in testdata, each with tables, a blob file and
+// a log to replay. Never replace one: every later version must open it.
 func writeSample(t *testing.T) {
 	dir := t.TempDir()
 	c := bt.Open(t, "file://"+dir+"?namespace=shop")
 	c.Create(jobs, delayed, billing)
 	bt.Must(t, c.AppendCatalog(t.Context(), []byte("entry")))
 	c.Put(jobs, &fullRecord)
-	c.Put(orders, bt.Records(0, 5, 1, 10)...)
+	c.Put(orders, bt.Records(0, 5, 1, 300)...)
 	bt.Must(t, c.Shut())
 	c = bt.Open(t, "file://"+dir+"?namespace=shop")
 	c.Put(delayed,
@@ -89,11 +89,14 @@ func TestFoldersThatAreRefusedStayUntouched(t *testing.T) {
 }
 
 func TestMissingFilesAreDamage(t *testing.T) {
-	for _, pattern := range []string{"db", "db/*", "db/*.sst", "db/*.log", "db/MANIFEST*", "db/marker.manifest*"} {
+	for _, pattern := range []string{"db", "db/*", "db/*.sst", "db/*.blob", "db/*.log", "db/MANIFEST*", "db/marker.manifest*"} {
 		dir := t.TempDir()
 		bt.Must(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
 		paths, err := filepath.Glob(filepath.Join(dir, pattern))
 		bt.Must(t, err)
+		if len(paths) == 0 {
+			t.Fatalf("the sample has no %s", pattern)
+		}
 		for _, path := range paths {
 			bt.Must(t, os.RemoveAll(path))
 		}

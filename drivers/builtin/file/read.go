@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -62,7 +63,7 @@ func chunkAt(it *pebble.Iterator) (store.Extent, store.Stamp, error) {
 	return describeChunk(it.Key(), value)
 }
 
-func (s *pebbleStore) Read(lane store.Lane, offset uint64, want int) (store.Run, error) {
+func (s *pebbleStore) Read(lane store.Lane, offset uint64, want int, shared bool) (store.Run, error) {
 	var run store.Run
 	bytes := 0
 	err := s.scan(chunkKey(lane, offset), chunkKey(lane, math.MaxUint64), func(key, value []byte) (bool, error) {
@@ -73,7 +74,16 @@ func (s *pebbleStore) Read(lane store.Lane, offset uint64, want int) (store.Run,
 		if err != nil || chunk.First != run.First+uint64(len(run.Records)) {
 			return false, err
 		}
-		run.Records, err = decodeChunk(run.Records, value)
+		var records []driver.Record
+		if shared {
+			records, err = s.shared.decode(chunkID{lane, chunk}, value)
+		} else {
+			records, err = decodeChunk(value)
+		}
+		run.Records = slices.Grow(run.Records, len(records))
+		for i := range records {
+			run.Records = append(run.Records, &records[i])
+		}
 		bytes += len(value)
 		return chunk.End < offset+uint64(want) && bytes < readBytes, err
 	})

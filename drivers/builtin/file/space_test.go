@@ -19,7 +19,7 @@ func tableBytes(t *testing.T, disk vfs.FS) (total int64) {
 	names, err := disk.List(dir)
 	bt.Must(t, err)
 	for _, name := range names {
-		if info, err := disk.Stat(disk.PathJoin(dir, name)); err == nil && strings.HasSuffix(name, ".sst") {
+		if info, err := disk.Stat(disk.PathJoin(dir, name)); err == nil && (strings.HasSuffix(name, ".sst") || strings.HasSuffix(name, ".blob")) {
 			total += info.Size()
 		}
 	}

@@ -40,6 +40,8 @@ type pebbleStore struct {
 	inUse sync.RWMutex
 	db    *pebble.DB
 
+	shared sharedChunks
+
 	witness   vfs.File
 	seal      seal
 	checksums map[string]uint32
@@ -78,6 +80,9 @@ func (s *pebbleStore) open() error {
 	if exists {
 		// Opening to write would delete a damaged log, and what could be saved from it.
 		if err := s.openDB(true, witnessed); err != nil {
+			return err
+		}
+		if err := s.checkBlobFiles(); err != nil {
 			return err
 		}
 		s.closeDB()
@@ -179,7 +184,7 @@ func decodeInto[T any](all *[]T, decode func([]byte) (T, error), value []byte) e
 
 func (s *pebbleStore) Write(stage func(store.Batch)) error {
 	return s.use(func() error {
-		b := &batch{store: s, changes: s.db.NewBatch()}
+		b := &batch{store: s, changes: s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(keptBytes))}
 		defer b.changes.Close()
 		stage(b)
 		if b.err != nil || b.changes.Empty() {

@@ -35,21 +35,29 @@ func AppendText(b []byte, s string) []byte {
 
 // Decoder reads values. After a fault it is Broken, and returns zeros.
 type Decoder struct {
-	Rest   []byte
+	// Moving an index, unlike a slice, costs the garbage collector nothing.
+	data   []byte
+	at     int
 	Broken bool
 }
 
+// NewDecoder reads from data, which it does not copy.
+func NewDecoder(data []byte) Decoder { return Decoder{data: data} }
+
+// Left counts the bytes that have not been read.
+func (d *Decoder) Left() int { return len(d.data) - d.at }
+
 // Reject notes a fault.
-func (d *Decoder) Reject() { d.Rest, d.Broken = nil, true }
+func (d *Decoder) Reject() { d.at, d.Broken = len(d.data), true }
 
 // Number reads an unsigned varint.
 func (d *Decoder) Number() uint64 {
-	n, width := binary.Uvarint(d.Rest)
+	n, width := binary.Uvarint(d.data[d.at:])
 	if width <= 0 {
 		d.Reject()
 		return 0
 	}
-	d.Rest = d.Rest[width:]
+	d.at += width
 	return n
 }
 
@@ -70,7 +78,7 @@ func (d *Decoder) signed32() int32 {
 // Count reads how many things follow, each of at least the given size.
 func (d *Decoder) Count(size int) int {
 	n := d.Number()
-	if n > uint64(len(d.Rest)/size) {
+	if n > uint64(d.Left()/size) {
 		d.Reject()
 		return 0
 	}
@@ -80,21 +88,25 @@ func (d *Decoder) Count(size int) int {
 // Bytes reads what [AppendText] wrote, without a copy.
 func (d *Decoder) Bytes() []byte {
 	n := d.Count(1)
-	b := d.Rest[:n:n]
-	d.Rest = d.Rest[n:]
-	return b
+	d.at += n
+	return d.data[d.at-n : d.at : d.at]
 }
 
-// cut takes the next text's length from d, and its bytes from the front of all.
-func (d *Decoder) cut(all *string) string {
-	n := d.Number()
-	if n > uint64(len(*all)) {
+// joined is a record's text, and how much of it has been cut off.
+type joined struct {
+	text string
+	cut  int
+}
+
+// cut takes the next text's length from d, and its bytes from all.
+func (d *Decoder) cut(all *joined) string {
+	n, from := d.Number(), all.cut
+	if n > uint64(len(all.text)-from) {
 		d.Reject()
 		return ""
 	}
-	text := (*all)[:n]
-	*all = (*all)[n:]
-	return text
+	all.cut += int(n)
+	return all.text[from:all.cut]
 }
 
 // AppendRecord writes all of a record's text together, so that reading it back
@@ -139,7 +151,7 @@ func (d *Decoder) Record(r *driver.Record, spare *[]driver.Header, toCome int) {
 	r.High, r.Undecodable = flags&flagHigh != 0, flags&flagUndecodable != 0
 	r.Time, r.DeliverAt, r.ExpiresAt, r.Due, r.Release = d.Signed(), d.Signed(), d.Signed(), d.Signed(), d.Signed()
 	r.Attempts, r.Shard = d.signed32(), d.signed32()
-	text := string(d.Bytes())
+	text := joined{text: string(d.Bytes())}
 	headers := d.Count(2)
 	if headers > mostHeaders {
 		d.Reject()
@@ -158,7 +170,7 @@ func (d *Decoder) Record(r *driver.Record, spare *[]driver.Header, toCome int) {
 	if body := d.Bytes(); len(body) > 0 {
 		r.Body = body
 	}
-	if flags&^allFlags != 0 || text != "" {
+	if flags&^allFlags != 0 || text.cut < len(text.text) {
 		d.Reject()
 	}
 }

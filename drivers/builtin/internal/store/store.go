@@ -21,7 +21,8 @@ type Store interface {
 	Load() (State, error)
 	// Read returns consecutive records, about as many as are wanted. They
 	// include the offset, unless it is gone: then they follow it, or are none.
-	Read(lane Lane, offset uint64, want int) (Run, error)
+	// Shared says that others are likely to read the same records.
+	Read(lane Lane, offset uint64, want int, shared bool) (Run, error)
 	// Search returns the first offset of within whose stamp passes the test, or
 	// its end. Every stamp after one that passes must pass too.
 	Search(lane Lane, within Extent, passes func(Stamp) bool) (uint64, error)

@@ -98,7 +98,7 @@ var emptySize = new(driver.Record).Size()
 // DecodeRecords reads a batch whose sizes add up to at most limit, and returns
 // that sum too. The bodies share data.
 func DecodeRecords(data []byte, limit int) (batch []*driver.Record, size int, err error) {
-	d := codec.Decoder{Rest: data}
+	d := codec.NewDecoder(data)
 	count := d.Count(codec.LeastRecord)
 	if count > limit/emptySize {
 		return nil, 0, fmt.Errorf("a batch of %d records is over the limit of %d bytes", count, limit)
@@ -113,7 +113,7 @@ func DecodeRecords(data []byte, limit int) (batch []*driver.Record, size int, er
 			return nil, 0, fmt.Errorf("a batch is over the limit of %d bytes", limit)
 		}
 	}
-	if d.Broken || len(d.Rest) > 0 {
+	if d.Broken || d.Left() > 0 {
 		return nil, 0, errors.New("a batch of records cannot be decoded")
 	}
 	return batch, size, nil
