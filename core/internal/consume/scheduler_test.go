@@ -94,6 +94,11 @@ func (s *simulation) revoke(sh *shard) {
 func (s *simulation) lose(sh *shard) {
 	if sh.claim != nil {
 		s.sched.close(sh.claim)
+		for _, r := range s.sched.retries {
+			if r.claim == sh.claim {
+				s.Fatal("a retry keeps its closed claim alive")
+			}
+		}
 		sh.claim = nil
 	}
 }
