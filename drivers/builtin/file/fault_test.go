@@ -87,6 +87,7 @@ func mustHold(t *testing.T, disk vfs.FS, p progress) {
 func changesDisk(op errorfs.Op) bool { return op.Kind.ReadOrWrite() == errorfs.OpIsWrite }
 
 func TestPowerLoss(t *testing.T) {
+	t.Parallel()
 	type crash struct {
 		disk vfs.FS
 		progress
@@ -127,6 +128,7 @@ func TestPowerLoss(t *testing.T) {
 }
 
 func TestFailingDisk(t *testing.T) {
+	t.Parallel()
 	syncs := []errorfs.OpKind{errorfs.OpFileSync, errorfs.OpFileSyncData}
 	for _, fault := range []struct {
 		name   string
@@ -166,6 +168,7 @@ func TestFailingDisk(t *testing.T) {
 }
 
 func TestAFaultInTheBackgroundStopsTheBroker(t *testing.T) {
+	t.Parallel()
 	for _, victim := range []string{".sst", ".blob", "MANIFEST"} {
 		disk, armed := vfs.NewMem(), atomic.Bool{}
 		c := openOn(t, errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
@@ -290,6 +293,7 @@ func TestSendsShareAnFsyncAndWaitForIt(t *testing.T) {
 }
 
 func TestFlippedBytes(t *testing.T) {
+	t.Parallel()
 	// Some records are in a table, some in a blob file and some in the log, as after kill -9.
 	const sent = 60
 	disk, random := vfs.NewCrashableMem(), rand.New(rand.NewPCG(3, 4))

@@ -2,7 +2,9 @@
 package brokertest
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -37,12 +39,9 @@ func Group(topic, group string) driver.Source {
 
 // Record returns a record whose body is of the given size and follows from its ID.
 func Record(id string, shard, size int) *driver.Record {
-	body := make([]byte, size)
-	state := uint32(driver.ShardOf(id, 1<<30))
-	for i := range body {
-		state = state*1664525 + 1013904223
-		body[i] = byte(state >> 24)
-	}
+	// Copying costs the race detector far less than a write for each byte.
+	word := binary.BigEndian.AppendUint32(nil, uint32(driver.ShardOf(id, 1<<30)))
+	body := bytes.Repeat(word, size/len(word)+1)[:size:size]
 	return &driver.Record{ID: id, Shard: int32(shard), Body: body}
 }
 
