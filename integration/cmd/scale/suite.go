@@ -177,15 +177,18 @@ func (s *suite) soak(ctx context.Context) error {
 		for _, figure := range []struct {
 			name, format string
 			of           func(sample) float64
-			slack        float64
+			// From the fifth with this index on, it may grow by slack.
+			from  int
+			slack float64
 		}{
-			{"live heap", "%.1f", func(s sample) float64 { return float64(s.Heap) / (1 << 20) }, 0.5},
-			{"resident memory", "%.0f", func(s sample) float64 { return float64(s.Resident) / (1 << 20) }, 16},
-			{"goroutines", "%.0f", func(s sample) float64 { return float64(s.Goroutines) }, 50},
+			{"live heap", "%.1f", func(s sample) float64 { return float64(s.Heap) / (1 << 20) }, 1, 0.5},
+			// At this pace, Pebble's cache and memtables take minutes to fill.
+			{"resident memory", "%.0f", func(s sample) float64 { return float64(s.Resident) / (1 << 20) }, 2, 16},
+			{"goroutines", "%.0f", func(s sample) float64 { return float64(s.Goroutines) }, 1, 50},
 		} {
 			medians := fifths(r.Samples, figure.of)
-			// The first fifth fills the caches.
-			s.expect(medians[4] <= medians[1]+figure.slack, "on %s://, %s grew from %.1f to %.1f", schemes[i], figure.name, medians[1], medians[4])
+			early, late := medians[figure.from], medians[4]
+			s.expect(late <= early+figure.slack, "on %s://, %s grew from %.1f to %.1f", schemes[i], figure.name, early, late)
 			row = append(row, strings.Trim(fmt.Sprintf(figure.format, medians), "[]"))
 		}
 		printRow(row...)
