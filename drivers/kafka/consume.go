@@ -18,7 +18,6 @@ type reader struct {
 	member driver.Member
 	topic  string
 	inbox  string
-	window int
 	pacer  *logkit.Pacer
 
 	// lost ends, with all claims and goroutines, at the first failure.
@@ -30,7 +29,7 @@ type reader struct {
 var errLeft = errors.New("kafka: the member has left")
 
 func (c *client) Consume(ctx context.Context, req driver.Membership, member driver.Member) (err error) {
-	r := &reader{client: c, member: member, window: max(req.Window, 1), pacer: logkit.NewPacer(c.opts.commitCount, c.opts.commitInterval)}
+	r := &reader{client: c, member: member, pacer: logkit.NewPacer(c.opts.commitCount, c.opts.commitInterval)}
 	if req.Source.Kind == driver.Reply {
 		r.inbox = req.Source.Name
 		r.topic, _, err = c.declareTopic(ctx, req.Source.Destination, req.Spec)

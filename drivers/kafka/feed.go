@@ -64,7 +64,9 @@ func (f *feed) take(into []driver.Delivery) int {
 	return n
 }
 
-func (f *feed) full() bool { return len(f.buffer) >= f.window || f.bytes >= feedBytes }
+// full goes by bytes alone. A window of small records would be handled long
+// before the next fetch was decoded, so the two would take turns.
+func (f *feed) full() bool { return f.bytes >= feedBytes }
 
 func (f *feed) Ack(receipt uint64) {
 	if f.lost.Err() != nil {
