@@ -79,7 +79,12 @@ type received struct {
 
 // decode makes a record that shares its body with m.
 func decode(m *remoting.Message, maxBody int, tagIsSubject bool) received {
-	r := &driver.Record{Time: m.Born}
+	both := new(struct {
+		record  driver.Record
+		headers [4]driver.Header // One allocation serves most records.
+	})
+	r := &both.record
+	r.Time, r.Headers = m.Born, both.headers[:0]
 	in := received{record: r, born: m.Born}
 	var keys, shardingKey, id, correlationID string
 	var empty bool
@@ -121,6 +126,9 @@ func decode(m *remoting.Message, maxBody int, tagIsSubject bool) received {
 	}
 	if keys != "" && keys != r.Key {
 		r.Headers = append(r.Headers, driver.Header{Name: primitive.PropertyKeys, Value: keys})
+	}
+	if len(r.Headers) == 0 {
+		r.Headers = nil
 	}
 	if r.ID == "" {
 		r.ID = m.StoreID()
