@@ -30,6 +30,7 @@ func memoryCases() []benchmark {
 			contenders: slices.Concat([]contender{plain.contender()}, goChannels(nil), []contender{
 				{family: natsFamily, variant: "one connection", open: natsCore{}.open},
 				{family: natsFamily, variant: "two connections", open: natsCore{apart: true}.open},
+				{family: "the contract's copies alone", open: openCopies},
 				{family: "a Go channel", open: openChannel},
 			}),
 			targets: targets(target(8, watermillFamily), target(3, natsFamily)), maxAllocs: 6,

@@ -32,6 +32,26 @@ func openChannel(s *session) client {
 	}
 }
 
+// openCopies does only what isolation takes: it copies a message as it is
+// published and again for its handler, with a channel in between.
+func openCopies(s *session) client {
+	queue := make(chan *core.Message, 1024)
+	return client{
+		publish: sending(s.ferryMessage, oneByOne(func(m *core.Message) error {
+			queue <- m.Clone()
+			return nil
+		})),
+		consume: func(handle func([]byte)) {
+			go func() {
+				for m := <-queue; m != nil; m = <-queue {
+					handle(m.Clone().Body)
+				}
+			}()
+			s.onClose(func() { queue <- nil })
+		},
+	}
+}
+
 // newRecord is a body followed by the headers.
 func newRecord(seq int) []byte {
 	record := newBody(seq)

@@ -29,12 +29,11 @@ func serveCases() []benchmark {
 	}, {
 		name: "serve/rpc-64-callers", about: "Callers wait for the echo of each request, which is stored first. NATS core stores nothing.",
 		load: requesting(64),
-		contenders: []contender{
-			ferry{url: served}.caller(),
+		contenders: append(ferry{url: served}.callers(64), []contender{
 			{family: jetStreamFamily, variant: "defaults", open: jetStream{tcp: true}.openRPC},
 			{family: jetStreamFamily, variant: "tuned", open: jetStream{tcp: true, tuned: true}.openRPC},
 			{family: natsFamily, open: natsCore{tcp: true}.openRPC},
-		},
+		}...),
 		targets: targets(target(5, jetStreamFamily)),
 	}}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/ferry/ferry/core"
 	_ "github.com/ferry/ferry/drivers/all"
@@ -16,6 +17,8 @@ type ferry struct {
 	// topic uses a topic with one group in place of a queue.
 	topic   bool
 	batches bool
+	// servers is the concurrency of an RPC server, if not the default.
+	servers int
 	where   string
 	// message and handler replace the usual message, and the handler that passes its body on.
 	message func(seq int) *core.Message
@@ -27,6 +30,17 @@ type ferry struct {
 
 func (f ferry) contender() contender { return contender{family: ferryFamily, open: f.open} }
 func (f ferry) caller() contender    { return contender{family: ferryFamily, open: f.openRPC} }
+
+// callers is Ferry at its defaults and, for many callers, with a handler for
+// each: a handler is busy until its reply is confirmed.
+func (f ferry) callers(n int) []contender {
+	if n == 1 {
+		return []contender{f.caller()}
+	}
+	roomy := f
+	roomy.servers = n
+	return []contender{f.caller(), {family: ferryFamily, variant: fmt.Sprintf("Concurrency(%d)", n), open: roomy.openRPC}}
+}
 
 // ferryRoute is a bus with a declared source.
 type ferryRoute struct {
@@ -118,10 +132,14 @@ func passBody(handle func([]byte)) core.Handler {
 
 func (f ferry) openRPC(s *session) client {
 	r := f.connect(s)
+	var options []core.SubscribeOption
+	if f.servers > 0 {
+		options = append(options, core.Concurrency(f.servers))
+	}
 	r.start(s, func(router *core.Router) {
 		router.Handle(r.from, rpc.Serve(r.bus, func(_ context.Context, request *core.Message) (*core.Message, error) {
 			return &core.Message{Body: request.Body}, nil
-		}))
+		}), options...)
 	})
 	caller := must(rpc.NewClient(s.ctx, r.bus))
 	s.shutDown(caller.Close)

@@ -40,7 +40,7 @@ func kafkaSuite() suite {
 		return benchmark{
 			name: "kafka/rpc-" + byCallers(callers), about: "Requests and replies are idempotent, with acks from all replicas.",
 			load:       requesting(callers),
-			contenders: []contender{ferry{}.caller(), {rawFamily, "franz-go", openFranzRPC, nil}}, targets: targets(target(0.8, rawFamily)),
+			contenders: append(ferry{}.callers(callers), contender{rawFamily, "franz-go", openFranzRPC, nil}), targets: targets(target(0.8, rawFamily)),
 		}
 	}
 	return suite{broker: brokers.Kafka, warmUp: []contender{ours, franz}, cases: []benchmark{

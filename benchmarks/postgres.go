@@ -22,12 +22,13 @@ const outboxCallers = 16
 func postgresSuite() suite {
 	commit := func(name, about string, callers, batch int) benchmark {
 		return benchmark{
-			name: name, about: about + " A relay takes them to a broker in memory, and the clock stops at the handler. By default, Watermill polls once a second.",
+			name: name, about: about + " A relay takes them to a broker in memory, and the clock stops at the handler. By default, Watermill polls once a second. Commits alone, with no relay, are the limit.",
 			load: flowing(callers, batch),
 			contenders: []contender{
 				{family: ferryFamily, open: openOutbox},
 				{family: watermillFamily, variant: "defaults", open: watermillOutbox(0, 0)},
 				{family: watermillFamily, variant: "tuned", open: watermillOutbox(5*time.Millisecond, 1000)},
+				{family: "commits alone", open: openCommits},
 			},
 			targets: targets(target(3, watermillFamily)),
 		}
@@ -64,6 +65,26 @@ func openOutbox(s *session) client {
 	s.spawn(1, func() error { return box.Relay(s.ctx) })
 	return client{consume: f.client(s, route).consume, publish: sending(s.ferryMessage, func(msgs []*core.Message) error {
 		return pgx.BeginFunc(s.ctx, pool, func(tx pgx.Tx) error { return box.In(tx).Publish(s.ctx, route.to, msgs...) })
+	})}
+}
+
+// openCommits only inserts into a table with no index, and calls the handler itself.
+func openCommits(s *session) client {
+	pool := openSchema(s)
+	must(pool.Exec(s.ctx, "CREATE TABLE records (record BYTEA)"))
+	var handler func([]byte)
+	return client{consume: func(handle func([]byte)) { handler = handle }, publish: sending(newRecord, func(records [][]byte) error {
+		err := pgx.BeginFunc(s.ctx, pool, func(tx pgx.Tx) error {
+			_, err := tx.Exec(s.ctx, "INSERT INTO records SELECT unnest($1::BYTEA[])", records)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		for _, record := range records {
+			handler(record[:bodySize])
+		}
+		return nil
 	})}
 }
 

@@ -31,13 +31,12 @@ func rabbitSuite() suite {
 			name:  "rabbitmq/rpc-" + byCallers(callers),
 			about: "Requests are confirmed by a quorum queue. The raw client's are transient and unconfirmed, so it is only a limit.",
 			load:  requesting(callers),
-			contenders: []contender{
-				ferry{}.caller(),
+			contenders: append(ferry{}.callers(callers), []contender{
 				{watermillFamily, "defaults", watermillRabbitRPC{}.open, nil},
 				{watermillFamily, "tuned", watermillRabbitRPC{tuned: true}.open, nil},
 				{watermillFamily, "tuned, one reply queue and FanOut", watermillRabbitRPC{tuned: true, fanOut: true}.open, nil},
 				{rawFamily, "amqp091, transient", openTransientRPC, nil},
-			},
+			}...),
 			targets: targets(target(ratio, watermillFamily)),
 		}
 	}

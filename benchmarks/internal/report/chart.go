@@ -39,7 +39,7 @@ func axisX(ratio float64) int {
 	return axisLeft + int(math.Round(axisWidth*min(max(share, 0), 1)))
 }
 
-// Chart draws Ferry's ratios to the best framework and to the raw client as SVG.
+// Chart draws Ferry's ratios to the best framework and to the first limit as SVG.
 // It has its own background, so that it reads the same on any page.
 func (r Results) Chart(w io.Writer) error {
 	compared, _ := r.split()
@@ -54,14 +54,17 @@ func (r Results) Chart(w io.Writer) error {
 		if c.ByLatency {
 			row.Name += " (p99)"
 		}
-		for _, framework := range []bool{true, false} {
-			if peer, ok := c.best(framework); ok {
-				end := axisX(c.lead(peer))
-				row.Bars = append(row.Bars, chartBar{
-					Framework: framework, Left: min(end, level), Width: max(end-level, level-end, 1), Label: max(end, level) + 4,
-					Text: times(c.lead(peer)) + " " + peer.shortName(),
-				})
-			}
+		peers := c.limits()
+		peers = peers[:min(len(peers), 1)]
+		if rival, ok := c.best(isFramework); ok {
+			peers = append([]Contender{rival}, peers...)
+		}
+		for _, peer := range peers {
+			end := axisX(c.lead(peer))
+			row.Bars = append(row.Bars, chartBar{
+				Framework: peer.Framework, Left: min(end, level), Width: max(end-level, level-end, 1), Label: max(end, level) + 4,
+				Text: times(c.lead(peer)) + " " + peer.shortName(),
+			})
 		}
 		row.Y, y = y, y+rowHeight
 		rows = append(rows, row)

@@ -80,20 +80,25 @@ func (c Case) lead(peer Contender) float64 {
 	return c.ratioTo(peer)
 }
 
-// best returns the best of the frameworks, or of the other peers. Among those,
-// a family that a target names goes first.
-func (c Case) best(framework bool) (best Contender, ok bool) {
-	peers := slices.DeleteFunc(slices.Clone(c.Contenders[1:]), func(p Contender) bool { return p.Framework != framework || !p.measured() })
-	named := func(p Contender) bool {
-		return slices.ContainsFunc(c.Targets, func(t Target) bool { return t.Family == p.Family })
-	}
-	if !framework && slices.ContainsFunc(peers, named) {
-		peers = slices.DeleteFunc(peers, func(p Contender) bool { return !named(p) })
-	}
-	for _, p := range peers {
-		if !ok || c.lead(p) < c.lead(best) {
+// best returns the best of the measured peers that are wanted, if Ferry was measured.
+func (c Case) best(wanted func(Contender) bool) (best Contender, ok bool) {
+	ferry := c.Contenders[0]
+	for _, p := range c.Contenders[1:] {
+		if p.Family != ferry.Family && p.measured() && wanted(p) && (!ok || c.lead(p) < c.lead(best)) {
 			best, ok = p, true
 		}
 	}
-	return best, ok && c.Contenders[0].measured()
+	return best, ok && ferry.measured()
+}
+
+func isFramework(p Contender) bool { return p.Framework }
+
+// limits returns the best member of each family that is no framework, in the case's order.
+func (c Case) limits() (limits []Contender) {
+	for _, p := range c.Contenders[1:] {
+		if best, ok := c.best(func(q Contender) bool { return q.Family == p.Family }); ok && !p.Framework && best.Name() == p.Name() {
+			limits = append(limits, p)
+		}
+	}
+	return limits
 }

@@ -14,11 +14,11 @@ func sample() Results {
 		c.Framework = true
 		return c
 	}
-	peers := []Contender{scoring("Ferry", "", 800), rival("low", 100), rival("high", 400), scoring(RawFamily, "lib, tuned", 1000), scoring("limit", "", 9000)}
+	peers := []Contender{scoring("Ferry", "", 800), rival("defaults", 100), rival("high", 400), scoring(RawFamily, "lib, tuned", 1000), scoring("limit", "", 9000)}
 	return Results{Method: "By hand.", Cases: []Case{
 		{Name: "x/flow", Targets: []Target{{"A & B", 2}, {RawFamily, 0.9}}, Contenders: peers},
 		{Name: "x/latency", ByLatency: true, Targets: []Target{{RawFamily, 1}}, Contenders: peers},
-		{Name: "x/broken", Targets: []Target{{RawFamily, 1}}, Contenders: []Contender{{Error: "lost"}, peers[3]}},
+		{Name: "x/broken", Targets: []Target{{RawFamily, 1}}, Contenders: []Contender{{Family: "Ferry", Error: "lost"}, peers[3]}},
 		{Name: "x/wide", Contenders: []Contender{{Rounds: []Round{{Messages: 2000, Seconds: 1, CPUSeconds: 0.5}}}}},
 		{Name: "y/wide", Contenders: []Contender{{Error: "lost"}, scoring("Ferry", "idle", 0)}},
 	}}
@@ -27,9 +27,9 @@ func sample() Results {
 func TestTables(t *testing.T) {
 	got := sample().Tables()
 	for _, want := range []string{
-		"| x/flow | 800 | 400 A & B | 2.0x | 1k lib | 0.80x | ≥ 2x A & B; ≥ 0.9x raw client | yes; **no** (0.8) |",
-		"| x/latency | p99 0.8 ms | p99 0.1 ms A & B | 0.12x | p99 1 ms lib | 1.25x | p99 ≤ 1x raw client | yes |",
-		"| x/broken | FAILED |  |  |  |  | ≥ 1x raw client | not measured |",
+		"| x/flow | 800 | 400 A & B | 2.0x | 8.0x | 1k lib; 9k limit | 0.80x; 0.09x | ≥ 2x A & B; ≥ 0.9x raw client | yes; **no** (0.8) |",
+		"| x/latency | p99 0.8 ms | p99 0.1 ms A & B | 0.12x | 0.12x | p99 1 ms lib; p99 9 ms limit | 1.25x; 11x | p99 ≤ 1x raw client | yes |",
+		"| x/broken | FAILED |  |  |  |  |  | ≥ 1x raw client | not measured |",
 		"2 of 4 targets met",
 		"| none | 2k (250 µs) | FAILED |\n| idle |  | 50.00% of a core |",
 	} {

@@ -24,17 +24,10 @@ func (r Results) Tables() string {
 }
 
 func writeComparisons(b *strings.Builder, cases []Case) {
-	writeHeader(b, "Case", "Ferry", "Best framework", "Ratio", "Raw client or limit", "Ratio", "Target", "Met")
+	writeHeader(b, "Case", "Ferry", "Best framework", "Ratio", "To its defaults", "Raw client or limit", "Ratio", "Target", "Met")
 	met, all := 0, 0
 	for _, c := range cases {
-		row := []string{c.Name, c.headline(c.Contenders[0])}
-		for _, framework := range []bool{true, false} {
-			if peer, ok := c.best(framework); ok {
-				row = append(row, c.headline(peer)+" "+peer.shortName(), times(c.lead(peer)))
-			} else {
-				row = append(row, "", "")
-			}
-		}
+		row := c.figures()
 		var targets, outcomes []string
 		for _, v := range c.Verdicts() {
 			outcome := string(v.Outcome)
@@ -51,6 +44,28 @@ func writeComparisons(b *strings.Builder, cases []Case) {
 		writeRow(b, append(row, strings.Join(targets, "; "), strings.Join(outcomes, "; "))...)
 	}
 	fmt.Fprintf(b, "\n%d of %d targets met.\n", met, all)
+}
+
+// figures returns the cells of a case up to its targets.
+func (c Case) figures() []string {
+	ferry := c.headline(c.Contenders[0])
+	for _, p := range c.Contenders[1:] {
+		if p.Family == c.Contenders[0].Family {
+			ferry += "; " + c.headline(p) + " with " + p.Variant
+		}
+	}
+	var rival, lead, leadOnDefaults string
+	if best, ok := c.best(isFramework); ok {
+		rival, lead = c.headline(best)+" "+best.shortName(), times(c.lead(best))
+		if p, ok := c.best(func(p Contender) bool { return p.Family == best.Family && strings.HasPrefix(p.Variant, "defaults") }); ok {
+			leadOnDefaults = times(c.lead(p))
+		}
+	}
+	var limits, leads []string
+	for _, p := range c.limits() {
+		limits, leads = append(limits, c.headline(p)+" "+p.shortName()), append(leads, times(c.lead(p)))
+	}
+	return []string{c.Name, ferry, rival, lead, leadOnDefaults, strings.Join(limits, "; "), strings.Join(leads, "; ")}
 }
 
 // shortName leaves out settings, but names a raw client's library.
