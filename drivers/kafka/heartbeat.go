@@ -34,8 +34,8 @@ func (g *groupMember) keepAlive() error {
 		if id == outsider {
 			continue
 		}
-		// One silent connection must not use up the whole session.
-		ctx, cancel := context.WithTimeout(g.lost, opts.sessionTimeout/2)
+		// The context also bounds a dial, and a search for the coordinator.
+		ctx, cancel := context.WithTimeout(g.lost, g.session.patience()+opts.heartbeatInterval)
 		err := g.session.heartbeat(ctx, id)
 		cancel()
 

@@ -38,6 +38,13 @@ func (u unreached) Unwrap() error { return u.error }
 // safe to send twice: an idle connection may prove to be dead, and is replaced.
 func ask[Request, Response any](ctx context.Context, p *pool, addr string, wait time.Duration,
 	method func(*sarama.Broker, Request) (Response, error), request Request,
+) (Response, error) {
+	return askWithin(ctx, p, addr, wait+answerTimeout, method, request)
+}
+
+// askWithin is ask with a limit of the caller's, after which it returns errNoAnswer.
+func askWithin[Request, Response any](ctx context.Context, p *pool, addr string, limit time.Duration,
+	method func(*sarama.Broker, Request) (Response, error), request Request,
 ) (response Response, err error) {
 	if ctx.Err() != nil {
 		return response, unreached{context.Cause(ctx)}
@@ -46,7 +53,7 @@ func ask[Request, Response any](ctx context.Context, p *pool, addr string, wait 
 		return classify(fmt.Errorf("kafka: broker %s: %w", addr, describeLogin(err, p.opts.mechanism)))
 	}
 	try := func(c *conn) error {
-		err := c.use(ctx, wait+answerTimeout, func() (err error) {
+		err := c.use(ctx, limit, func() (err error) {
 			response, err = method(c.broker, request)
 			return err
 		})

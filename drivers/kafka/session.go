@@ -2,11 +2,14 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/ferry/ferry/core/driver"
 )
 
 // identity is what a coordinator knows a member by.
@@ -56,8 +59,15 @@ func isRebalancing(err error) bool {
 	return code == sarama.ErrRebalanceInProgress || code == sarama.ErrIllegalGeneration
 }
 
-// join takes part in rebalances until one is complete.
+// patience is how long a member waits on one connection, so that a silent one
+// does not use up its whole session.
+func (s *session) patience() time.Duration { return s.client.opts.sessionTimeout / 2 }
+
+// join takes part in rebalances until one is complete. It asks again whenever its
+// patience ends: a rebalance may take minutes, but if the request was lost, the
+// member's heartbeats would keep the whole group waiting for it as long.
 func (s *session) join(ctx context.Context, topics []string, owned []*sarama.OwnedPartition) (result round, err error) {
+	var pause backoff
 	for {
 		err = s.client.withCoordinator(ctx, s.group, func(addr string) error {
 			joined, err := s.enter(ctx, addr, topics, owned)
@@ -67,6 +77,13 @@ func (s *session) join(ctx context.Context, topics []string, owned []*sarama.Own
 			return err
 		})
 		switch code := codeOf(err); {
+		case errors.Is(err, errNoAnswer) && s.identity() != outsider:
+			pause = backoff{}
+		case err != nil && code == sarama.ErrNoError && !errors.Is(err, driver.ErrRefused) && s.identity() != outsider:
+			// A connection failed. The member keeps its claims for as long as its session lasts.
+			if err := pause.wait(ctx, err); err != nil {
+				return result, err
+			}
 		case code == sarama.ErrInconsistentGroupProtocol:
 			return result, fmt.Errorf("%w (all members need the same option rebalance, here %s)", err, s.client.opts.rebalance)
 		case code == sarama.ErrInvalidSessionTimeout:
@@ -86,7 +103,7 @@ func (s *session) enter(ctx context.Context, addr string, topics []string, owned
 	if err := subscribe(request, opts.rebalance, topics, owned, id.generation); err != nil {
 		return nil, err
 	}
-	response, err := ask(ctx, s.client.pool, addr, opts.rebalanceTimeout, (*sarama.Broker).JoinGroup, request)
+	response, err := askWithin(ctx, s.client.pool, addr, s.patience(), (*sarama.Broker).JoinGroup, request)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +123,7 @@ func (s *session) sync(ctx context.Context, addr string, joined *sarama.JoinGrou
 			return result, err
 		}
 	}
-	response, err := ask(ctx, s.client.pool, addr, s.client.opts.rebalanceTimeout, (*sarama.Broker).SyncGroup, request)
+	response, err := askWithin(ctx, s.client.pool, addr, s.patience(), (*sarama.Broker).SyncGroup, request)
 	if err != nil {
 		return result, err
 	}
@@ -124,7 +141,7 @@ func (s *session) sync(ctx context.Context, addr string, joined *sarama.JoinGrou
 func (s *session) heartbeat(ctx context.Context, id identity) error {
 	request := &sarama.HeartbeatRequest{Version: 3, GroupId: s.group, MemberId: id.member, GenerationId: id.generation}
 	return s.client.withCoordinator(ctx, s.group, func(addr string) error {
-		response, err := ask(ctx, s.client.pool, addr, 0, (*sarama.Broker).Heartbeat, request)
+		response, err := askWithin(ctx, s.client.pool, addr, s.patience(), (*sarama.Broker).Heartbeat, request)
 		if err != nil {
 			return err
 		}
