@@ -66,7 +66,7 @@ func (l *Lines) Run(ctx context.Context, in io.Reader) error {
 		if err := l.publish(sending, batch); err != nil {
 			stopReading()
 			batches.close()
-			<-read
+			<-read //nolint:errcheck // The reader was stopped, so its error says nothing.
 			return err
 		}
 	}

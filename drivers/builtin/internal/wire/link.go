@@ -9,8 +9,10 @@ import (
 )
 
 const (
-	// MinTimeout and MaxTimeout bound the session timeout.
-	MinTimeout, MaxTimeout = time.Second, time.Minute
+	// MinTimeout is the shortest session timeout.
+	MinTimeout = time.Second
+	// MaxTimeout is the longest.
+	MaxTimeout = time.Minute
 	// Window is HTTP/2's, for the stream and the connection. A fixed one needs no probing pings.
 	Window = 4 << 20
 	// BufferSize is what gRPC reads or writes with one system call.
