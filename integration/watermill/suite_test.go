@@ -95,9 +95,12 @@ func TestSuite(t *testing.T) {
 				quickly := core.Redelivery(core.Backoff{Attempts: core.Forever, Initial: 5 * time.Millisecond, Max: 5 * time.Millisecond})
 				b.runSuite(t, tests.Features{ConsumerGroups: true, Persistent: true, GuaranteedOrder: true}, bridge.PublisherConfig{Key: byPayload}, quickly)
 			})
-			t.Run("defaults", func(t *testing.T) {
-				b.runSuite(t, tests.Features{ConsumerGroups: true, Persistent: true}, bridge.PublisherConfig{})
-			})
+			// A second pass on a container takes too long for a run that did not ask for it.
+			if started[name] == nil || os.Getenv(backendsVariable) != "" {
+				t.Run("defaults", func(t *testing.T) {
+					b.runSuite(t, tests.Features{ConsumerGroups: true, Persistent: true}, bridge.PublisherConfig{})
+				})
+			}
 			if open(t, b.url).Capabilities().Replay {
 				t.Run("replay", b.testReplay)
 			}
