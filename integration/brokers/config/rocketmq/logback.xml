@@ -5,6 +5,8 @@
       <pattern>%d %p %c %m%n</pattern>
     </encoder>
   </appender>
+  <!-- After a kill, it warns once for each recent message, which delays the ready line. -->
+  <logger name="RocketmqStore" level="ERROR"/>
   <root level="WARN">
     <appender-ref ref="console"/>
   </root>
