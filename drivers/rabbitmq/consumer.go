@@ -122,7 +122,10 @@ func (c *consumer) sendAcks(tags []uint64) {
 	c.ch.conn.socket.cork()
 	defer c.ch.conn.socket.uncork()
 	// An ack fails only on a closed channel, which ends the deliveries.
-	c.ledger.settle(tags, func(tag uint64, multiple bool) { _ = c.ch.Ack(tag, multiple) })
+	later := c.ledger.settle(tags, c.closed.Err() == nil, func(tag uint64, multiple bool) { _ = c.ch.Ack(tag, multiple) })
+	for _, tag := range later {
+		c.Ack(tag)
+	}
 }
 
 // explain marks the broker's consumer_timeout as the loss of this claim alone.

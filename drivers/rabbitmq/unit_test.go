@@ -95,14 +95,18 @@ func TestLedgerAcksExactlyWhatIsSettled(t *testing.T) {
 			for _, tag := range batch {
 				settled[tag] = true
 			}
-			l.settle(batch, func(tag uint64, multiple bool) {
+			ack := func(tag uint64, multiple bool) {
 				if acked[tag] {
 					t.Fatalf("seed %d: tag %d was acked twice", seed, tag)
 				}
 				for acked[tag] = true; multiple && tag > 0; tag-- {
 					acked[tag] = true
 				}
-			})
+			}
+			later := l.settle(batch, seed%2 == 0, ack)
+			if again := l.settle(later, true, ack); len(again) > 0 {
+				t.Fatalf("seed %d: %v were put off twice", seed, again)
+			}
 			if acked != settled {
 				t.Fatalf("seed %d: after %v the broker has other tags acked than are settled", seed, batch)
 			}
@@ -117,10 +121,21 @@ func TestLedgerJoinsAcksAcrossAFilledGap(t *testing.T) {
 	var l ledger
 	var frames []uint64
 	for _, batch := range [][]uint64{{2, 1, 4}, {6, 3, 5, 7}} {
-		l.settle(batch, func(tag uint64, _ bool) { frames = append(frames, tag) })
+		l.settle(batch, false, func(tag uint64, _ bool) { frames = append(frames, tag) })
 	}
 	if !slices.Equal(frames, []uint64{2, 4, 7}) {
 		t.Errorf("sent %v", frames)
+	}
+}
+
+func TestLedgerWaitsOnceForAGapToFill(t *testing.T) {
+	var l ledger
+	var frames, later []uint64
+	for _, batch := range [][]uint64{{2, 3, 4}, {1, 5, 7}, {8}, {}} {
+		later = l.settle(append(batch, later...), true, func(tag uint64, _ bool) { frames = append(frames, tag) })
+	}
+	if !slices.Equal(frames, []uint64{5, 7, 8}) || len(later) > 0 {
+		t.Errorf("sent %v, and kept %v", frames, later)
 	}
 }
 
