@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -32,19 +33,32 @@ func openChannel(s *session) client {
 	}
 }
 
-// openCopies does only what isolation takes: it copies a message as it is
-// published and again for its handler, with a channel in between.
+// openCopies does only what isolation takes. It copies a message into one
+// allocation as it is published, and from there into the handler's own.
 func openCopies(s *session) client {
-	queue := make(chan *core.Message, 1024)
+	type record struct {
+		headers [len(headers)][2]string
+		body    [bodySize]byte
+	}
+	queue := make(chan *record, 1024)
+	var delivered *core.Message // Keeping it puts it on the heap, as a handler does.
 	return client{
 		publish: sending(s.ferryMessage, oneByOne(func(m *core.Message) error {
-			queue <- m.Clone()
+			r, i := &record{body: [bodySize]byte(m.Body)}, 0
+			for name, value := range m.Headers {
+				r.headers[i], i = [2]string{name, value}, i+1
+			}
+			queue <- r
 			return nil
 		})),
 		consume: func(handle func([]byte)) {
 			go func() {
-				for m := <-queue; m != nil; m = <-queue {
-					handle(m.Clone().Body)
+				for r := <-queue; r != nil; r = <-queue {
+					delivered = &core.Message{Headers: make(map[string]string, len(r.headers)), Body: bytes.Clone(r.body[:])}
+					for _, h := range r.headers {
+						delivered.Headers[h[0]] = h[1]
+					}
+					handle(delivered.Body)
 				}
 			}()
 			s.onClose(func() { queue <- nil })
