@@ -88,6 +88,7 @@ func (b *Broker) boot(ctx context.Context) error {
 	}
 	stream, err := docker.ContainerLogs(ctx, b.container.GetContainerID(), client.ContainerLogsOptions{
 		ShowStdout: true, ShowStderr: true, Follow: true, Since: state.StartedAt,
+		Tail: "1000", // Without it, Docker takes seconds to scan a long log, and the broker seems ready late.
 	})
 	if err != nil {
 		return err
