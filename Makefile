@@ -9,7 +9,7 @@ MODULES := . integration benchmarks
 LINTER_VERSION := v2.15.0
 LINTER := $(CURDIR)/bin/golangci-lint-$(LINTER_VERSION)
 
-.PHONY: demo test lint integration up down images bench dist
+.PHONY: demo test lint integration up down images chaos watermill scale bench dist
 
 demo:
 	@go run ./examples/orders $(ORDERS)
@@ -29,8 +29,12 @@ $(LINTER):
 	mv bin/golangci-lint $@
 
 # These need Docker. See docs/test-brokers.md.
-integration up down images:
+integration up down images chaos watermill:
 	@$(MAKE) --no-print-directory -C integration $@ BROKER="$(BROKER)"
+
+# Needs no Docker. See docs/builtin.md.
+scale:
+	cd integration && go run ./cmd/scale
 
 # BROKER=builtin needs no Docker.
 bench:

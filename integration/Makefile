@@ -1,7 +1,7 @@
 # BROKER=kafka (or several names, quoted) limits a target to those brokers.
 BROKER ?=
 
-.PHONY: up down images integration chaos
+.PHONY: up down images integration watermill chaos
 
 # Start the brokers on loopback, leave them running and print their URLs.
 up:
@@ -22,7 +22,11 @@ PACKAGES := $(if $(BROKER),$(addprefix ./,$(BROKER)),./...)
 integration:
 	@export FERRY_RESULTS=$$(mktemp -d); trap 'rm -rf $$FERRY_RESULTS' EXIT; \
 	go test -race -count=1 -p 2 -timeout 20m $(PACKAGES); tested=$$?; \
-	go run ./cmd/matrix -require "$(filter $(BROKERS),$(or $(BROKER),$(BROKERS)))" && exit $$tested
+	go run ./cmd/matrix -require "$(if $(BROKER),$(filter $(BROKERS),$(BROKER)),mem file ferry $(BROKERS))" && exit $$tested
+
+# Run Watermill's own suite through the bridge; see docs/watermill.md.
+watermill:
+	FERRY_WATERMILL="$(or $(BROKER),all)" go test -count=1 -timeout 40m -run 'TestSuite|TestReconnect' ./watermill
 
 # Run the workload under faults; see docs/chaos.md. CHAOS=short is the run for CI.
 CHAOS ?= full
