@@ -103,6 +103,13 @@ func (s *session) enter(ctx context.Context, addr string, topics []string, owned
 	if err := subscribe(request, opts.rebalance, topics, owned, id.generation); err != nil {
 		return nil, err
 	}
+	if id.member == "" && ctx.Err() == nil {
+		// The answer has the member's ID. One that stops without it cannot leave,
+		// and every rebalance waits for it until its session has timed out.
+		lingering, cancel := linger(ctx, opts.sessionTimeout)
+		defer cancel()
+		ctx = lingering
+	}
 	response, err := askWithin(ctx, s.client.pool, addr, s.patience(), (*sarama.Broker).JoinGroup, request)
 	if err != nil {
 		return nil, err
