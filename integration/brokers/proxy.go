@@ -1,6 +1,7 @@
 package brokers
 
 import (
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -155,8 +156,8 @@ func (p *Proxy) pump(l *link, dst, src *net.TCPConn) {
 			}
 		}
 		switch {
-		case err == io.EOF:
-			dst.CloseWrite()
+		case errors.Is(err, io.EOF):
+			_ = dst.CloseWrite()
 			return
 		case err != nil:
 			p.drop(l)
@@ -191,7 +192,7 @@ func (p *Proxy) drop(l *link) {
 // reset closes a connection with RST, discarding what it has not yet sent.
 func reset(conn *net.TCPConn) {
 	if conn != nil {
-		conn.SetLinger(0)
+		_ = conn.SetLinger(0)
 		conn.Close()
 	}
 }

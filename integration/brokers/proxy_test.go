@@ -57,13 +57,13 @@ func (r *rig) dial() *net.TCPConn {
 
 func (r *rig) accept() *net.TCPConn {
 	r.t.Helper()
-	r.target.SetDeadline(time.Now().Add(patience))
+	_ = r.target.SetDeadline(time.Now().Add(patience))
 	return r.keep(r.target.Accept())
 }
 
 func (r *rig) wantNoConnection() {
 	r.t.Helper()
-	r.target.SetDeadline(time.Now().Add(silence))
+	_ = r.target.SetDeadline(time.Now().Add(silence))
 	if _, err := r.target.Accept(); !errors.Is(err, os.ErrDeadlineExceeded) {
 		r.t.Fatalf("the target's Accept returned %v, want a timeout", err)
 	}
@@ -78,7 +78,7 @@ func (r *rig) send(conn net.Conn, s string) {
 
 func (r *rig) want(conn net.Conn, s string) {
 	r.t.Helper()
-	conn.SetReadDeadline(time.Now().Add(patience))
+	_ = conn.SetReadDeadline(time.Now().Add(patience))
 	got := make([]byte, len(s))
 	if _, err := io.ReadFull(conn, got); err != nil || string(got) != s {
 		r.t.Fatalf("read %q, %v; want %q", got, err, s)
@@ -87,7 +87,7 @@ func (r *rig) want(conn net.Conn, s string) {
 
 func (r *rig) wantSilent(conn net.Conn) {
 	r.t.Helper()
-	conn.SetReadDeadline(time.Now().Add(silence))
+	_ = conn.SetReadDeadline(time.Now().Add(silence))
 	if n, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		r.t.Fatalf("read %d bytes, %v; want a timeout", n, err)
 	}
@@ -95,7 +95,7 @@ func (r *rig) wantSilent(conn net.Conn) {
 
 func (r *rig) wantEnded(conn net.Conn) {
 	r.t.Helper()
-	conn.SetReadDeadline(time.Now().Add(patience))
+	_ = conn.SetReadDeadline(time.Now().Add(patience))
 	if n, err := conn.Read(make([]byte, 1)); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		r.t.Fatalf("read %d bytes, %v; want the connection's end", n, err)
 	}
@@ -107,11 +107,11 @@ func TestProxyForwardsAndPassesOnHalfClose(t *testing.T) {
 	sent := make([]byte, 1<<20)
 	rand.Read(sent)
 	go func() {
-		client.Write(sent)
-		client.CloseWrite()
+		_, _ = client.Write(sent)
+		_ = client.CloseWrite()
 	}()
 
-	server.SetReadDeadline(time.Now().Add(patience))
+	_ = server.SetReadDeadline(time.Now().Add(patience))
 	if got, err := io.ReadAll(server); err != nil || !bytes.Equal(got, sent) {
 		t.Fatalf("read %d bytes, %v; want the %d sent", len(got), err, len(sent))
 	}

@@ -49,9 +49,9 @@ func sign(fields map[string]string, body string) map[string]string {
 	maps.Copy(signed, fields)
 	mac := hmac.New(sha1.New, []byte(Admin.Password))
 	for _, name := range slices.Sorted(maps.Keys(signed)) {
-		io.WriteString(mac, signed[name])
+		mac.Write([]byte(signed[name]))
 	}
-	io.WriteString(mac, body)
+	mac.Write([]byte(body))
 	signed["Signature"] = base64.StdEncoding.EncodeToString(mac.Sum(nil))
 	return signed
 }
