@@ -37,13 +37,16 @@ func classify(err error) error {
 
 func isRefusal(err error) bool {
 	return answered(err, amqp.AccessRefused) && !says(err, amqp.AccessRefused, "in exclusive use") ||
-		answered(err, amqp.PreconditionFailed) && !timedOut(err) ||
+		answered(err, amqp.PreconditionFailed) && !timedOut(err) && !replicaDown(err) ||
 		answered(err, amqp.NotAllowed) && !says(err, amqp.NotAllowed, "limit") ||
 		errors.Is(err, amqp.ErrSASL)
 }
 
 // timedOut recognises consumer_timeout, which has no code of its own.
 func timedOut(err error) bool { return says(err, amqp.PreconditionFailed, "timed out") }
+
+// replicaDown recognises a stream, such as the catalog, that is electing a leader.
+func replicaDown(err error) bool { return says(err, amqp.PreconditionFailed, "running replica") }
 
 // absent tells an object that does not exist from a queue whose node is down
 // or still starting, which has the same code.
