@@ -34,7 +34,7 @@ integration up down images chaos watermill:
 
 # Needs no Docker. See docs/builtin.md.
 scale:
-	cd integration && go run ./cmd/scale
+	cd integration && go run ./cmd/scale $(SCALEFLAGS)
 
 # BROKER=builtin needs no Docker.
 bench:
