@@ -115,6 +115,8 @@ func (r *run) perform() (err error) {
 func (r *run) rounds(round func(number int), calm func()) {
 	defer r.follow()()
 	r.await("every lane to work", func() int { return workload.Lanes(r.publishers) - r.ledger.Lanes() })
+	// A lone RabbitMQ that is killed while it creates a queue never serves that queue.
+	r.await("every queue to exist", func() int { return workload.Unopened(r.events) })
 	for number := 0; number < r.Rounds && r.ctx.Err() == nil; number++ {
 		round(number)
 		r.await("the round's messages", func() int { return r.Messages*(number+1)/r.Rounds - r.ledger.Messages })

@@ -53,6 +53,23 @@ const (
 	failsPermanently
 )
 
+// A publisher starts with the payments' rare paths, whose queues are made on first use.
+const (
+	firstRetry = iota + 1
+	firstDelay
+)
+
+// Unopened counts those paths that no message has taken yet.
+func Unopened(events []history.Event) int {
+	left := map[uint32]bool{firstRetry: true, firstDelay: true}
+	for _, e := range events {
+		if e.Kind == history.Handled && e.Source == history.Payments {
+			delete(left, e.ID.Sequence)
+		}
+	}
+	return len(left)
+}
+
 // A plan is all that the seed decides about one message.
 type plan struct {
 	id    history.ID
@@ -83,6 +100,12 @@ func planOf(seed uint64, id history.ID) plan {
 		p.fate = failsOnce
 	case n < 23:
 		p.fate = panicsOnce + fate(n-20)
+	}
+	switch id.Sequence {
+	case firstRetry:
+		p = plan{id: id, to: history.Payments, fate: failsOnce}
+	case firstDelay:
+		p = plan{id: id, to: history.Payments, delay: 2 * time.Second}
 	}
 	p.body = binary.BigEndian.AppendUint16(make([]byte, 0, 134), id.Publisher)
 	p.body = binary.BigEndian.AppendUint32(p.body, id.Sequence)
