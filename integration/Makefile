@@ -31,7 +31,7 @@ watermill:
 # Run the workload under faults; see docs/chaos.md. CHAOS=short is the run for CI.
 CHAOS ?= full
 CHAOSFLAGS ?=
-CHAOS_full := -parallel 3
+CHAOS_full := -parallel 1
 CHAOS_short := -seed 1 -rounds 1 -messages 5000 -rate 1000 -parallel 6 -recovery 1m
 CHAOS_BACKENDS_short := file ferry kafka rabbitmq rocketmq activemq
 

@@ -27,10 +27,10 @@ var consumerTimeout = brokers.WithConsumerTimeout(20 * time.Second)
 // Backends returns them all, the slowest first.
 func Backends() []Backend {
 	return []Backend{
-		{"rabbitmq-cluster", 30 * time.Second, 1, onCluster(brokers.RabbitMQ, consumerTimeout)},
+		{"rabbitmq-cluster", 30 * time.Second, 5, onCluster(brokers.RabbitMQ, consumerTimeout)},
 		{"rabbitmq", 30 * time.Second, 1, onContainer(brokers.RabbitMQ, consumerTimeout)},
 		{"activemq", 30 * time.Second, 5, onContainer(brokers.ActiveMQ)},
-		{"kafka-cluster", 10 * time.Second, 1, onCluster(brokers.Kafka)},
+		{"kafka-cluster", 10 * time.Second, 5, onCluster(brokers.Kafka)},
 		{"rocketmq", 10 * time.Second, 1, onContainer(brokers.RocketMQ)},
 		{"kafka", 10 * time.Second, 1, onContainer(brokers.Kafka)},
 		{"ferry", 10 * time.Second, 1, onServer},

@@ -37,8 +37,8 @@ func main() {
 func run() error {
 	s := chaos.Settings{Progress: slog.Default()}
 	flag.Uint64Var(&s.Seed, "seed", rand.Uint64N(1e9), "decides the messages and the faults; random if not given")
-	flag.IntVar(&s.Messages, "messages", 1_000_000, "the least to confirm on each backend; ActiveMQ gets a fifth")
-	flag.IntVar(&s.Rate, "rate", 6000, "messages offered in a second; ActiveMQ gets a fifth")
+	flag.IntVar(&s.Messages, "messages", 1_000_000, "the least to confirm on each backend; ActiveMQ and the clusters get a fifth")
+	flag.IntVar(&s.Rate, "rate", 6000, "messages offered in a second; ActiveMQ and the clusters get a fifth")
 	flag.IntVar(&s.Rounds, "rounds", 10, "storms, each with every kind of fault and a broker kill")
 	flag.StringVar(&s.Ferry, "ferry", "ferry", "the ferry command, for the backend of that name")
 	parallel := flag.Int("parallel", 1, "backends to run at once")
