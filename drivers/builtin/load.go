@@ -11,7 +11,7 @@ import (
 )
 
 // Load returns the broker that a store holds. If it succeeds, the broker owns
-// the store. Programs call [github.com/ferry/ferry/drivers/builtin/file.Open].
+// the store. Programs open a file:// URL instead.
 func Load(s store.Store, options Options) (*Broker, error) {
 	state, err := s.Load()
 	if err != nil {

@@ -44,17 +44,6 @@ func DefaultOptions() builtin.Options {
 	return builtin.Options{LiveBytes: 32 << 20, Retention: 24 * time.Hour, RetentionBytes: 64 << 20}
 }
 
-// Open opens the broker in a folder, or creates one there if it is absent or
-// empty. It is for a program that hosts the broker, and does not share it with
-// file:// URLs.
-func Open(dir string, options builtin.Options, logger *slog.Logger) (*builtin.Broker, error) {
-	dir, err := resolve(dir)
-	if err != nil {
-		return nil, err
-	}
-	return openBroker(vfs.Default, dir, options, logger)
-}
-
 func openURL(ctx context.Context, cfg *driver.Config) (driver.Driver, error) {
 	options, err := DefaultOptions().WithURL(cfg)
 	if err != nil {
