@@ -87,6 +87,12 @@ func (replyAddress) destination() {}
 func (inbox) resource()           {}
 func (inbox) source()             {}
 
+// IsLive reports whether s comes from [Topic.Live].
+func IsLive(s Source) bool {
+	_, ok := s.(live)
+	return ok
+}
+
 // locate returns the driver's form of r, valid or not. It switches on the type,
 // where a method would make every Publish allocate for its destination.
 func locate(r Resource) driver.Source {

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"maps"
 	"runtime/debug"
-	"strings"
 
 	"github.com/ferry/ferry/core"
 	"github.com/ferry/ferry/internal/lazy"
@@ -107,14 +106,10 @@ type envelope struct {
 // Gather can drop the repeats. Otherwise it is empty, for a fresh one.
 func replyID(ctx context.Context, req *core.Message) string {
 	source := core.SourceFrom(ctx)
-	if _, isQueue := source.(core.Queue); isQueue || source == nil || req.ID == "" {
+	if _, isQueue := source.(core.Queue); isQueue || source == nil || core.IsLive(source) || req.ID == "" {
 		return ""
 	}
-	name := core.NameOf(source)
-	if strings.HasPrefix(strings.TrimPrefix(name, "attached-"), "live:") {
-		return ""
-	}
-	sum := sha256.Sum256([]byte(name + "\x00" + req.ID + "\x00" + req.CorrelationID))
+	sum := sha256.Sum256([]byte(core.NameOf(source) + "\x00" + req.ID + "\x00" + req.CorrelationID))
 	return hex.EncodeToString(sum[:16])
 }
 

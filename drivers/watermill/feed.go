@@ -3,7 +3,6 @@ package watermill
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"time"
 
@@ -22,8 +21,7 @@ type feed struct {
 }
 
 func newFeed(subscription *core.Subscription, from core.Source) *feed {
-	live := strings.HasPrefix(strings.TrimPrefix(core.NameOf(from), "attached-"), "live:")
-	return &feed{subscription: subscription, out: make(chan *message.Message), live: live}
+	return &feed{subscription: subscription, out: make(chan *message.Message), live: core.IsLive(from)}
 }
 
 // run blocks until ctx ends or the bus is closed.

@@ -1,7 +1,6 @@
 package dedup
 
 import (
-	"strings"
 	"sync"
 
 	"github.com/ferry/ferry/core"
@@ -17,7 +16,7 @@ func (s *scopes) of(source core.Source) string {
 	if !ok {
 		name := core.NameOf(source)
 		// Every live subscriber is owed every message, even if they share a store.
-		if strings.HasPrefix(strings.TrimPrefix(name, "attached-"), "live:") {
+		if core.IsLive(source) {
 			name += ":" + core.NewID()
 		}
 		scope, _ = s.names.LoadOrStore(source, name)
