@@ -25,8 +25,12 @@ func (b *Bus) WaitIdle(ctx context.Context) error {
 		b.tap.mu.Lock()
 		changed := b.tap.changed
 		b.tap.mu.Unlock()
-		busy = b.tap.busy(ctx)
-		if busy == nil && idleSince == changed {
+		found := b.tap.busy(ctx)
+		if err := ctx.Err(); err != nil && errors.Is(found, err) {
+			// This look was cut short, so the one before says what is left.
+			return errors.Join(err, busy)
+		}
+		if busy = found; busy == nil && idleSince == changed {
 			return nil
 		}
 		// The broker's own timers are out of sight, so look again shortly.
