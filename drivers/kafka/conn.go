@@ -13,6 +13,7 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/rcrowley/go-metrics"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry/ferry/core/driver"
 )
@@ -23,6 +24,10 @@ var errNoAnswer = errors.New("no answer in time")
 // request is as simple as closing the socket, and a long poll holds up no other.
 type conn struct {
 	broker *sarama.Broker
+	// socket, formatter and transfers serve [pool.transfer].
+	socket    net.Conn
+	formatter *kmsg.RequestFormatter
+	transfers int32
 	// close interrupts whatever the connection is doing, and waits for its goroutine.
 	close     func()
 	idleSince time.Time
@@ -38,7 +43,7 @@ func dial(ctx context.Context, cfg *driver.Config, opts *options, addr string) (
 		raw = secure.NetConn() // A TLS goodbye would block on a stalled socket.
 	}
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
-	c := &conn{broker: sarama.NewBroker(addr)}
+	c := &conn{broker: sarama.NewBroker(addr), socket: socket, formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(opts.clientID))}
 	c.close = sync.OnceFunc(func() {
 		end()
 		raw.Close()

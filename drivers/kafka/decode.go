@@ -1,165 +1,109 @@
 package kafka
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/binary"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/ferry/ferry/core/driver"
 )
 
-// page is what one fetch gave for one partition.
-type page struct {
-	deliveries []driver.Delivery
-	// next is the offset to fetch from afterwards.
-	next int64
-}
+// slabBytes is about how much of a response the records that share memory come
+// from. One that waits for long keeps that alive, and not megabytes.
+const slabBytes = 16 << 10
 
-// decoder reads one partition.
+// decoder copies the records of one partition out of a response.
 type decoder struct {
 	topic     string
 	partition int32
 	// inbox, if set, selects the replies to keep.
 	inbox string
+	page
+
+	// left is about how many bytes of records are still to come.
+	left int
+	// shared is how many bytes of them have been put in the slabs that follow.
+	shared  int
+	records []driver.Record
+	headers []driver.Header
+	bodies  []byte
+	// absorbed is where a record's headers gather, until their number is known.
+	absorbed []driver.Header
 }
 
-// decode leaves out what lies before from, transaction markers and aborted records.
-func (d decoder) decode(block *sarama.FetchResponseBlock, from int64) page {
-	p := page{next: from}
-	if len(block.RecordsSet) == 0 {
-		p.next = max(from, afterEmptyBatches(block))
-		return p
+// add reports false if the headers are malformed.
+func (d *decoder) add(from rawRecord) (ok bool) {
+	size := max(from.size, 1)
+	toCome := max(d.left/size, 1)
+	d.left -= size
+	if from.offset < d.next || d.inbox != "" && !isFor(d.inbox, from.headers) {
+		return true
 	}
-	count := 0
-	for _, set := range block.RecordsSet {
-		if set.RecordBatch != nil {
-			count += len(set.RecordBatch.Records)
-		}
+	const leastWeight = 256 // what an empty record takes in memory
+	weight := max(size, leastWeight)
+	if d.shared += weight; d.shared > slabBytes {
+		d.shared, d.records, d.headers, d.bodies = weight, nil, nil, nil
 	}
-	p.deliveries = make([]driver.Delivery, 0, count)
+	alike := min(toCome, 1+max(slabBytes-d.shared, 0)/weight)
+	r := &take(&d.records, 1, alike)[0]
 
-	aborts := block.AbortedTransactions
-	slices.SortFunc(aborts, func(a, b *sarama.AbortedTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
-	aborting := map[int64]bool{}
-	for _, set := range block.RecordsSet {
-		batch := set.RecordBatch
-		if batch == nil {
-			d.addLegacy(&p, set.MsgSet)
-			continue
-		}
-		if batch.PartialTrailingRecord {
-			p.next = max(p.next, batch.FirstOffset)
-			break
-		}
-		for ; len(aborts) > 0 && aborts[0].FirstOffset <= batch.LastOffset(); aborts = aborts[1:] {
-			aborting[aborts[0].ProducerID] = true
-		}
-		switch {
-		case batch.Control && isAbortMarker(batch):
-			delete(aborting, batch.ProducerID)
-		case batch.Control, batch.IsTransactional && aborting[batch.ProducerID]:
-		default:
-			for _, r := range batch.Records {
-				stamp := batch.FirstTimestamp.Add(r.TimestampDelta)
-				if batch.LogAppendTime {
-					stamp = batch.MaxTimestamp
-				}
-				d.add(&p, batch.FirstOffset+r.OffsetDelta, stamp, r)
-			}
-		}
-		p.next = max(p.next, batch.LastOffset()+1)
+	// The text is the record's own, since a handler may keep any part of it.
+	var joined strings.Builder
+	joined.Grow(len(from.key) + len(from.headers))
+	joined.Write(from.key)
+	joined.Write(from.headers)
+	text := joined.String()
+	r.Key, r.Shard, r.Time, r.Headers = text[:len(from.key)], d.partition, max(from.time, 0), d.absorbed[:0]
+	in := kbin.Reader{Src: from.headers}
+	cut := func() string {
+		n := len(in.VarintBytes())
+		end := len(text) - len(in.Src)
+		return text[end-n : end]
 	}
-	return p
-}
-
-// isAbortMarker reads a control record's key, which is a version and a type.
-func isAbortMarker(batch *sarama.RecordBatch) bool {
-	return len(batch.Records) > 0 && len(batch.Records[0].Key) >= 4 && binary.BigEndian.Uint16(batch.Records[0].Key[2:]) == 0
-}
-
-// afterEmptyBatches returns the offset that follows batches which compaction has
-// emptied, or 0. Sarama drops them, and keeps that offset in a private field.
-// Without it, a reader would fetch the same batches for ever.
-func afterEmptyBatches(block *sarama.FetchResponseBlock) int64 {
-	field := reflect.ValueOf(block).Elem().FieldByName("recordsNextOffset")
-	if field.Kind() != reflect.Pointer || !field.Elem().CanInt() {
-		return 0
-	}
-	return field.Elem().Int()
-}
-
-// addLegacy reads the formats from before Kafka 0.11, which old topics may still hold.
-func (d decoder) addLegacy(p *page, set *sarama.MessageSet) {
-	if set == nil {
-		return
-	}
-	for _, outer := range set.Messages {
-		inner := outer.Messages()
-		for _, m := range inner {
-			offset, stamp := m.Offset, m.Msg.Timestamp
-			if m.Msg.Version >= 1 {
-				offset += outer.Offset - inner[len(inner)-1].Offset
-			}
-			if outer.Msg.LogAppendTime {
-				stamp = outer.Msg.Timestamp
-			}
-			d.add(p, offset, stamp, &sarama.Record{Key: m.Msg.Key, Value: m.Msg.Value})
-		}
-		p.next = max(p.next, outer.Offset+1)
-	}
-}
-
-// add copies a record out of the response, so that one which waits for long does
-// not keep megabytes alive. That takes three allocations for most.
-func (d decoder) add(p *page, offset int64, stamp time.Time, from *sarama.Record) {
-	if offset < p.next || d.inbox != "" && !isFor(d.inbox, from) {
-		return
-	}
-	size := len(from.Key)
-	for _, h := range from.Headers {
-		size += len(h.Key) + len(h.Value)
-	}
-	var text strings.Builder
-	text.Grow(size)
-	cut := func(b []byte) string {
-		text.Write(b)
-		return text.String()[text.Len()-len(b):]
-	}
-
-	both := new(struct {
-		record  driver.Record
-		headers [4]driver.Header
-	})
-	r := &both.record
-	r.Key, r.Body, r.Headers, r.Shard = cut(from.Key), bytes.Clone(from.Value), both.headers[:0], d.partition
-	r.Time = max(stamp.UnixMilli(), 0)
-	for _, h := range from.Headers {
-		if string(h.Key) != inboxHeader {
-			wire.Absorb(r, cut(h.Key), cut(h.Value))
+	for range in.VarintArrayLen() {
+		if name, value := cut(), cut(); name != inboxHeader {
+			wire.Absorb(r, name, value)
 		}
 	}
+	d.absorbed = r.Headers
+	r.Headers, r.Body = take(&d.headers, len(d.absorbed), alike), take(&d.bodies, len(from.body), alike)
+	copy(r.Headers, d.absorbed)
+	copy(r.Body, from.body)
 	if r.ID == "" {
-		r.ID = d.fallbackID(offset)
+		r.ID = d.fallbackID(from.offset)
 	}
-	p.deliveries = append(p.deliveries, driver.Delivery{Record: r, Receipt: uint64(offset)})
+	if len(d.deliveries) == 0 {
+		d.deliveries = slices.Grow(d.deliveries, min(toCome, 4096))
+	}
+	d.deliveries = append(d.deliveries, driver.Delivery{Record: r, Receipt: uint64(from.offset)})
+	return in.Ok()
 }
 
-func isFor(inbox string, r *sarama.Record) bool {
-	return slices.ContainsFunc(r.Headers, func(h *sarama.RecordHeader) bool {
-		return string(h.Key) == inboxHeader && string(h.Value) == inbox
-	})
+// take cuts n elements off a slab, which it refills for so many more such calls.
+func take[T any](slab *[]T, n, calls int) []T {
+	if len(*slab) < n {
+		*slab = make([]T, n*calls)
+	}
+	taken := (*slab)[:n:n]
+	*slab = (*slab)[n:]
+	return taken
+}
+
+func isFor(inbox string, headers []byte) bool {
+	in := kbin.Reader{Src: headers}
+	for range in.VarintArrayLen() {
+		if name, value := in.VarintBytes(), in.VarintBytes(); string(name) == inboxHeader && string(value) == inbox {
+			return true
+		}
+	}
+	return false
 }
 
 // fallbackID is "topic/partition/offset", with a very long topic name shortened
 // so that the ID is one that may be published again.
-func (d decoder) fallbackID(offset int64) string {
+func (d *decoder) fallbackID(offset int64) string {
 	const longestTopic = 255 - len("/2147483647/9223372036854775807")
 	topic := d.topic
 	if len(topic) > longestTopic {

@@ -1,10 +1,15 @@
 package kafka
 
 import (
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
 	"time"
 	"unicode/utf8"
 
-	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry/ferry/core/driver"
 )
@@ -18,59 +23,74 @@ var wire = driver.Wire{IDHeader: driver.WatermillID, Holds: func(name, _ string)
 
 // encoder builds record batches in memory that it uses again after reset.
 type encoder struct {
-	text     []byte
-	records  []sarama.Record
-	headers  []sarama.RecordHeader
-	pointers []*sarama.RecordHeader
+	// compressor is nil for none.
+	compressor kgo.Compressor
+
+	batches, records []byte
+	compressed       bytes.Buffer
+	// front and headers are what comes before and after one record's body.
+	front, headers []byte
+	headerCount    int32
 }
 
 // reset takes back the memory of all batches so far, unless it is a lot.
 func (e *encoder) reset() {
 	const keep = 1 << 20
-	if cap(e.text) > keep || cap(e.headers) > keep/48 {
-		*e = encoder{}
+	if cap(e.batches) > keep || cap(e.records) > keep {
+		*e = encoder{compressor: e.compressor}
 	}
-	clear(e.records) // They refer to bodies.
-	e.text, e.records, e.headers, e.pointers = e.text[:0], e.records[:0], e.headers[:0], e.pointers[:0]
-}
-
-// bytes never returns nil, which Kafka tells from empty.
-func (e *encoder) bytes(s string) []byte {
-	if s == "" {
-		return []byte{}
-	}
-	e.text = append(e.text, s...)
-	return e.text[len(e.text)-len(s):]
+	e.batches = e.batches[:0]
 }
 
 func (e *encoder) header(name, value string) {
-	e.headers = append(e.headers, sarama.RecordHeader{Key: e.bytes(name), Value: e.bytes(value)})
-	e.pointers = append(e.pointers, &e.headers[len(e.headers)-1])
+	e.headers = kbin.AppendVarintString(kbin.AppendVarintString(e.headers, name), value)
+	e.headerCount++
 }
 
-// batch stamps records with the present, since retention goes by that stamp.
-func (e *encoder) batch(records []*driver.Record, inbox string, codec sarama.CompressionCodec) *sarama.RecordBatch {
-	now := time.Now()
-	batch := &sarama.RecordBatch{
-		Version: 2, Codec: codec, CompressionLevel: sarama.CompressionLevelDefault, PartitionLeaderEpoch: -1,
-		FirstTimestamp: now, MaxTimestamp: now,
-		LastOffsetDelta: int32(len(records) - 1), Records: make([]*sarama.Record, len(records)),
+func (e *encoder) record(index int, r *driver.Record, inbox string) {
+	e.headers, e.headerCount = e.headers[:0], 0
+	wire.Encode(r, driver.FieldKey, e.header)
+	if inbox != "" {
+		e.header(inboxHeader, inbox)
 	}
+	// It has no attributes, and the batch's time.
+	e.front = kbin.AppendVarint(append(e.front[:0], 0, 0), int32(index))
+	if r.Key == "" {
+		e.front = kbin.AppendVarintBytes(e.front, nil)
+	} else {
+		e.front = kbin.AppendVarintString(e.front, r.Key)
+	}
+	// A nil body has a length too, or it would be a tombstone.
+	e.front = kbin.AppendVarint(e.front, int32(len(r.Body)))
+	size := len(e.front) + len(r.Body) + kbin.VarintLen(e.headerCount) + len(e.headers)
+	e.records = append(append(kbin.AppendVarint(e.records, int32(size)), e.front...), r.Body...)
+	e.records = append(kbin.AppendVarint(e.records, e.headerCount), e.headers...)
+}
+
+// batch completes one that says who produces it. It stamps the records with the
+// present, since retention goes by that stamp.
+func (e *encoder) batch(batch kmsg.RecordBatch, records []*driver.Record, inbox string) []byte {
+	e.records = e.records[:0]
 	for i, r := range records {
-		first := len(e.pointers)
-		wire.Encode(r, driver.FieldKey, e.header)
-		if inbox != "" {
-			e.header(inboxHeader, inbox)
-		}
-		record := sarama.Record{OffsetDelta: int64(i), Value: r.Body, Headers: e.pointers[first:]}
-		if r.Key != "" {
-			record.Key = e.bytes(r.Key)
-		}
-		if r.Body == nil {
-			record.Value = []byte{} // not a tombstone
-		}
-		e.records = append(e.records, record)
-		batch.Records[i] = &e.records[len(e.records)-1]
+		e.record(i, r, inbox)
 	}
+	now := time.Now().UnixMilli()
+	batch.Magic, batch.PartitionLeaderEpoch, batch.FirstTimestamp, batch.MaxTimestamp = batchMagic, -1, now, now
+	batch.NumRecords, batch.LastOffsetDelta, batch.Records = int32(len(records)), int32(len(records)-1), e.records
+	if e.compressor != nil {
+		e.compressed.Reset()
+		if packed, codec := e.compressor.Compress(&e.compressed, e.records); codec != kgo.CodecError {
+			batch.Records, batch.Attributes = packed, int16(codec)
+		}
+	}
+	start := len(e.batches)
+	e.batches = batch.AppendTo(e.batches)
+	return seal(e.batches[start:])
+}
+
+// seal fills in the length and the checksum of a batch.
+func seal(batch []byte) []byte {
+	binary.BigEndian.PutUint32(batch[lengthEnd-4:], uint32(len(batch)-lengthEnd))
+	binary.BigEndian.PutUint32(batch[checksumEnd-4:], crc32.Checksum(batch[checksumEnd:], castagnoli))
 	return batch
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Kafka exceeds both limits to return the first batch, whatever its size.
@@ -14,40 +15,58 @@ const (
 	fetchBytes          = 16 << 20
 )
 
-func (c *client) newFetch(wait time.Duration) *sarama.FetchRequest {
-	return &sarama.FetchRequest{
-		Version: 11, MaxWaitTime: int32(wait.Milliseconds()), MinBytes: 1, MaxBytes: fetchBytes,
-		Isolation: c.opts.isolation, SessionEpoch: -1,
-	}
+// position is where to read a partition from.
+type position struct {
+	partition int32
+	offset    int64
 }
 
-func (c *client) fetch(ctx context.Context, leader, topic string, request *sarama.FetchRequest) (*sarama.FetchResponse, error) {
+// fetch waits for records for up to wait. It visits the partitions that the
+// broker answers for, which is not all of them while it is throttling. A block is
+// valid for its visit.
+func (c *client) fetch(ctx context.Context, leader, topic string, from []position, wait time.Duration, visit func(i int, block *fetched)) error {
 	if leader == "" {
-		return nil, noLeader(topic)
+		return noLeader(topic)
 	}
-	wait := time.Duration(request.MaxWaitTime) * time.Millisecond
-	response, err := ask(ctx, c.pool, leader, wait, (*sarama.Broker).Fetch, request)
-	if err != nil {
-		return nil, err
+	request := kmsg.NewFetchRequest()
+	request.Version, request.IsolationLevel = 11, int8(c.opts.isolation)
+	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(wait.Milliseconds()), 1, fetchBytes
+	wanted := make([]kmsg.FetchRequestTopicPartition, len(from))
+	indexes := make(map[int32]int, len(from))
+	for i, at := range from {
+		wanted[i].Default()
+		wanted[i].Partition, wanted[i].FetchOffset, wanted[i].PartitionMaxBytes = at.partition, at.offset, partitionFetchBytes
+		indexes[at.partition] = i
 	}
-	return response, failure(sarama.KError(response.ErrorCode), "read topic", topic)
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic, Partitions: wanted}}
+
+	f := frames.Get().(*frame)
+	defer frames.Put(f)
+	var response kmsg.FetchResponse
+	if err := c.pool.transfer(ctx, leader, wait, f, &request, &response); err != nil {
+		return err
+	}
+	for _, answered := range response.Topics {
+		for at := range answered.Partitions {
+			block := &answered.Partitions[at]
+			if i, ok := indexes[block.Partition]; ok && answered.Topic == topic {
+				visit(i, block)
+			}
+		}
+	}
+	return failure(sarama.KError(response.ErrorCode), "read topic", topic)
 }
 
 // fetchOne reads from one partition, waiting for records for up to wait.
 func (c *client) fetchOne(ctx context.Context, topic string, partition int32, from int64, wait time.Duration) (p page, err error) {
-	request := c.newFetch(wait)
-	request.AddBlock(topic, partition, from, partitionFetchBytes, -1)
 	err = c.withLayout(ctx, topic, func(l *layout) error {
-		response, err := c.fetch(ctx, l.leader(partition), topic, request)
-		if err != nil {
+		outcome := failure(sarama.ErrThrottlingQuotaExceeded, "read topic", topic)
+		if err := c.fetch(ctx, l.leader(partition), topic, []position{{partition, from}}, wait, func(_ int, block *fetched) {
+			p, outcome = decodeBlock(topic, "", block, from)
+		}); err != nil {
 			return err
 		}
-		block := response.GetBlock(topic, partition)
-		if block == nil { // A broker that is throttling leaves partitions out.
-			return failure(sarama.ErrThrottlingQuotaExceeded, "read topic", topic)
-		}
-		p = decoder{topic: topic, partition: partition}.decode(block, from)
-		return failure(block.Err, "read topic", topic)
+		return outcome
 	})
 	return p, err
 }
@@ -55,7 +74,7 @@ func (c *client) fetchOne(ctx context.Context, topic string, partition int32, fr
 // checkReadable finds a missing permission before a member is called ready. The
 // broker checks it before the offset, and any of them will.
 func (c *client) checkReadable(ctx context.Context, topic string) error {
-	request := c.newFetch(0)
+	request := &sarama.FetchRequest{Version: 11, MinBytes: 1, MaxBytes: 1, SessionEpoch: -1}
 	request.AddBlock(topic, 0, math.MaxInt64, 1, -1)
 	response, err := askAny(ctx, c.cluster, (*sarama.Broker).Fetch, request)
 	if err != nil {

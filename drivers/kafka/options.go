@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry/ferry/core/driver"
 	"github.com/ferry/ferry/core/driver/logkit"
@@ -17,7 +18,12 @@ var optionNames = []string{
 	"session_timeout", "heartbeat_interval", "rebalance_timeout", "commit_count", "commit_interval",
 }
 
-// largestBody leaves room in the 100 MiB to which sarama limits every frame.
+var codecs = map[string]kgo.CompressionCodec{
+	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+}
+
+// largestBody leaves room in largestFrame.
 const largestBody = 64 << 20
 
 type options struct {
@@ -25,7 +31,7 @@ type options struct {
 	mechanism   sarama.SASLMechanism // empty for none
 	replication int16                // -1 for the cluster's
 	shardOf     func(key string, shards int) int
-	codec       sarama.CompressionCodec
+	compressor  kgo.Compressor // nil for none
 	isolation   sarama.IsolationLevel
 
 	rebalance         string
@@ -57,14 +63,15 @@ func readOptions(cfg *driver.Config) (*options, error) {
 	if cfg.Choice("isolation", "read_committed", "read_uncommitted") == "read_uncommitted" {
 		o.isolation = sarama.ReadUncommitted
 	}
-	if err := o.codec.UnmarshalText([]byte(cfg.Choice("compression", "none", "gzip", "snappy", "lz4", "zstd"))); err != nil {
-		return nil, err
-	}
+	codec := codecs[cfg.Choice("compression", "none", "gzip", "snappy", "lz4", "zstd")]
 	mechanism := mechanisms[cfg.Choice("sasl", "scram-sha-512", "scram-sha-256", "plain", "oauthbearer")]
 	if err := cfg.Err(); err != nil {
 		return nil, err
 	}
 	var err error
+	if o.compressor, err = kgo.DefaultCompressor(codec); err != nil {
+		return nil, err
+	}
 	if o.mechanism, err = chooseMechanism(cfg, mechanism); err != nil {
 		return nil, err
 	}

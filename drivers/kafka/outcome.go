@@ -18,17 +18,18 @@ func (p *producer) conclude(ctx context.Context, x *exchange, l *lane) (again bo
 		l.doubtful = l.doubtful || !neverLeft
 		return false, x.err
 	}
-	block := x.response.GetBlock(p.to.topic, l.partition)
+	block := x.answer(l.partition)
 	if block == nil {
 		l.doubtful = true
 		return false, sarama.ErrIncompleteResponse
 	}
-	if block.Err == sarama.ErrNoError || block.Err == sarama.ErrDuplicateSequenceNumber {
+	code := sarama.KError(block.ErrorCode)
+	if code == sarama.ErrNoError || code == sarama.ErrDuplicateSequenceNumber {
 		l.stored()
 		return false, nil
 	}
-	problem = explain(failure(block.Err, "write to topic", p.to.topic), block.ErrorMessage)
-	switch block.Err {
+	problem = explain(failure(code, "write to topic", p.to.topic), block.ErrorMessage)
+	switch code {
 	case sarama.ErrOutOfOrderSequenceNumber, sarama.ErrUnknownProducerID, sarama.ErrInvalidProducerEpoch:
 		l.restart()
 		return true, problem
@@ -48,7 +49,7 @@ func (p *producer) conclude(ctx context.Context, x *exchange, l *lane) (again bo
 	}
 	// Even a broker that is no longer the leader may have appended it first.
 	l.doubtful = true
-	return isUnsettled(problem) || block.Err == sarama.ErrNotEnoughReplicasAfterAppend, problem
+	return isUnsettled(problem) || code == sarama.ErrNotEnoughReplicasAfterAppend, problem
 }
 
 // reject deals with a batch that was refused for its content, so that only the

@@ -46,18 +46,23 @@ func ask[Request, Response any](ctx context.Context, p *pool, addr string, wait 
 func askWithin[Request, Response any](ctx context.Context, p *pool, addr string, limit time.Duration,
 	method func(*sarama.Broker, Request) (Response, error), request Request,
 ) (response Response, err error) {
+	err = p.exchange(ctx, addr, limit, func(c *conn) (err error) {
+		response, err = method(c.broker, request)
+		return err
+	})
+	return response, err
+}
+
+// exchange lends a connection to one request.
+func (p *pool) exchange(ctx context.Context, addr string, limit time.Duration, request func(*conn) error) error {
 	if ctx.Err() != nil {
-		return response, unreached{context.Cause(ctx)}
+		return unreached{context.Cause(ctx)}
 	}
 	describe := func(err error) error {
 		return classify(fmt.Errorf("kafka: broker %s: %w", addr, describeLogin(err, p.opts.mechanism)))
 	}
 	try := func(c *conn) error {
-		err := c.use(ctx, limit, func() (err error) {
-			response, err = method(c.broker, request)
-			return err
-		})
-		if err != nil {
+		if err := c.use(ctx, limit, func() error { return request(c) }); err != nil {
 			return describe(err)
 		}
 		p.put(addr, c)
@@ -66,12 +71,13 @@ func askWithin[Request, Response any](ctx context.Context, p *pool, addr string,
 
 	idle := p.take(addr)
 	if idle != nil {
-		if err = try(idle); err == nil || ctx.Err() != nil {
-			return response, err
+		err := try(idle)
+		if err == nil || ctx.Err() != nil {
+			return err
 		}
 		p.drop(addr)
 		if errors.Is(err, errNoAnswer) {
-			return response, err
+			return err
 		}
 	}
 	fresh, err := dial(ctx, p.cfg, p.opts, addr)
@@ -83,7 +89,7 @@ func askWithin[Request, Response any](ctx context.Context, p *pool, addr string,
 	default:
 		err = describe(err)
 	}
-	return response, err
+	return err
 }
 
 func (p *pool) take(addr string) (c *conn) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry/ferry/core/driver"
 	"github.com/ferry/ferry/core/driver/logkit"
@@ -43,9 +44,31 @@ type exchange struct {
 	leader   string
 	lanes    []*lane
 	size     int
-	request  *sarama.ProduceRequest
-	response *sarama.ProduceResponse
+	batches  []kmsg.ProduceRequestTopicPartition
+	response kmsg.ProduceResponse
 	err      error
+}
+
+func (x *exchange) run(ctx context.Context, p *pool, topic string) {
+	request := &kmsg.ProduceRequest{
+		Version: 8, Acks: int16(sarama.WaitForAll), TimeoutMillis: int32(brokerTimeout.Milliseconds()),
+		Topics: []kmsg.ProduceRequestTopic{{Topic: topic, Partitions: x.batches}},
+	}
+	f := frames.Get().(*frame)
+	defer frames.Put(f)
+	x.err = p.transfer(ctx, x.leader, brokerTimeout, f, request, &x.response)
+}
+
+// answer returns nil if the response leaves the partition out.
+func (x *exchange) answer(partition int32) *kmsg.ProduceResponseTopicPartition {
+	for _, topic := range x.response.Topics {
+		for i := range topic.Partitions {
+			if topic.Partitions[i].Partition == partition {
+				return &topic.Partitions[i]
+			}
+		}
+	}
+	return nil
 }
 
 func (p *producer) send(ctx context.Context, to target, records []*driver.Record) error {
@@ -158,14 +181,11 @@ func (p *producer) round(ctx context.Context, l *layout) (setback, err error) {
 	if len(exchanges) == 0 {
 		return setback, nil
 	}
-	run := func(x *exchange) {
-		x.response, x.err = ask(ctx, p.client.pool, x.leader, brokerTimeout, (*sarama.Broker).Produce, x.request)
-	}
 	var others sync.WaitGroup
 	for _, x := range exchanges[1:] {
-		others.Go(func() { run(x) })
+		others.Go(func() { x.run(ctx, p.client.pool, p.to.topic) })
 	}
-	run(exchanges[0])
+	exchanges[0].run(ctx, p.client.pool, p.to.topic)
 	others.Wait()
 
 	for _, x := range exchanges {
@@ -218,18 +238,15 @@ func (p *producer) prepare(l *layout) (exchanges []*exchange, setback error) {
 		i := slices.IndexFunc(exchanges, func(x *exchange) bool { return x.leader == leader })
 		if i < 0 {
 			i = len(exchanges)
-			exchanges = append(exchanges, &exchange{leader: leader, request: &sarama.ProduceRequest{
-				Version: 8, RequiredAcks: sarama.WaitForAll, Timeout: int32(brokerTimeout.Milliseconds()),
-			}})
+			exchanges = append(exchanges, &exchange{leader: leader})
 		}
 		x := exchanges[i]
 		if x.size >= requestBytes {
 			continue
 		}
 		x.size += lane.fill(p.batchLimit)
-		batch := p.encoder.batch(lane.records(), p.to.inbox, p.client.opts.codec)
-		batch.ProducerID, batch.ProducerEpoch, batch.FirstSequence = lane.id.ProducerID, lane.id.ProducerEpoch, lane.sequence
-		x.request.AddBatch(p.to.topic, lane.partition, batch)
+		from := kmsg.RecordBatch{ProducerID: lane.id.ProducerID, ProducerEpoch: lane.id.ProducerEpoch, FirstSequence: lane.sequence}
+		x.batches = append(x.batches, kmsg.ProduceRequestTopicPartition{Partition: lane.partition, Records: p.encoder.batch(from, lane.records(), p.to.inbox)})
 		x.lanes = append(x.lanes, lane)
 	}
 	return exchanges, setback

@@ -82,27 +82,23 @@ func triage(feeds []*feed, room chan<- struct{}) (open, hungry []*feed, wait tim
 }
 
 func (r *reader) poll(leader string, feeds []*feed, wait time.Duration) error {
-	request := r.client.newFetch(wait)
-	for _, f := range feeds {
-		request.AddBlock(r.topic, f.partition, f.next, partitionFetchBytes, -1)
-	}
-	response, err := r.client.fetch(r.lost, leader, r.topic, request)
-	if err != nil {
-		return err
+	from := make([]position, len(feeds))
+	for i, f := range feeds {
+		from[i] = position{f.partition, f.next}
 	}
 	var problems []error
-	for _, f := range feeds {
-		switch block := response.GetBlock(r.topic, f.partition); {
-		case block == nil: // A broker that is throttling leaves partitions out.
-		case block.Err == sarama.ErrNoError:
-			f.push(decoder{r.topic, f.partition, r.inbox}.decode(block, f.next))
-		case block.Err == sarama.ErrOffsetOutOfRange:
+	err := r.client.fetch(r.lost, leader, r.topic, from, wait, func(i int, block *fetched) {
+		f := feeds[i]
+		switch p, err := decodeBlock(r.topic, r.inbox, block, f.next); {
+		case err == nil:
+			f.push(p)
+		case codeOf(err) == sarama.ErrOffsetOutOfRange:
 			problems = append(problems, r.regain(leader, f))
 		default:
-			problems = append(problems, failure(block.Err, "read topic", r.topic))
+			problems = append(problems, err)
 		}
-	}
-	return errors.Join(problems...)
+	})
+	return errors.Join(append(problems, err)...)
 }
 
 var errTruncated = errors.New("the log was truncated or made anew")
