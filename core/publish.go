@@ -65,10 +65,11 @@ func (b *Bus) publish(ctx context.Context, to driver.Destination, msgs []*Messag
 	if err != nil {
 		return err
 	}
-	for _, job := range p.jobs {
+	for _, job := range p.jobs[1:] {
 		b.env.Outbound.Submit(job)
 	}
-	for _, job := range p.jobs {
+	b.env.Outbound.Send(ctx, p.jobs[0])
+	for _, job := range p.jobs[1:] {
 		b.env.Outbound.Wait(ctx, job)
 	}
 	return p.err()

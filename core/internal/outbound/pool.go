@@ -81,27 +81,57 @@ func (p *Pool) assignShards(spec *driver.Spec, records []*driver.Record) {
 
 // Submit queues a job behind the others for its destination. It does not block.
 func (p *Pool) Submit(j *Job) {
-	j.done, j.deadline = make(chan struct{}), time.Now().Add(p.timeout)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if s := p.queue(j); s != nil {
+		go s.run(0)
+	}
+}
+
+// Send is Submit and Wait. If nothing else is under way, the first attempt is
+// made on the caller's goroutine, which saves waking two threads.
+func (p *Pool) Send(ctx context.Context, j *Job) {
+	p.mu.Lock()
+	switch s := p.queue(j); {
+	case s == nil:
+		p.mu.Unlock()
+	case s.declared:
+		stop := context.AfterFunc(ctx, func() { p.Wait(ctx, j) })
+		s.runFirst()
+		stop()
+	default:
+		p.mu.Unlock()
+		go s.run(0)
+	}
+	p.Wait(ctx, j)
+}
+
+// queue returns the job's sender if the caller has to run it. p.mu must be held.
+func (p *Pool) queue(j *Job) *sender {
+	j.done, j.deadline = make(chan struct{}), time.Now().Add(p.timeout)
 	if p.closed {
 		j.giveUp(ErrClosed, nil)
 		j.end()
-		return
+		return nil
 	}
 	s := p.senders[j.To]
 	if s == nil {
 		s = &sender{pool: p, to: j.To}
+		if j.To.Kind == driver.Reply {
+			s.spec, s.declared = driver.Spec{Shared: true}, true
+		}
 		p.senders[j.To] = s
 	}
 	j.sender, s.jobs = s, append(s.jobs, j)
 	if !s.timing {
 		s.expireIn(p.timeout)
 	}
-	if !s.active {
-		s.active = true
-		p.running.Go(s.run)
+	if s.active {
+		return nil
 	}
+	s.active = true
+	p.running.Add(1)
+	return s
 }
 
 // Wait returns when a job is over, and ends it if ctx ends first. What was not

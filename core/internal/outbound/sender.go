@@ -44,13 +44,28 @@ type slot struct {
 	index int
 }
 
-func (s *sender) run() {
-	for failures := 0; ; {
+// runFirst makes an attempt for the one job of a sender that was idle, and leaves
+// the rest to a goroutine. It releases the pool's lock.
+func (s *sender) runFirst() {
+	failures := 0
+	if !s.send() {
+		failures++
+	}
+	if _, more := s.prune(); more {
+		go s.run(failures)
+	} else {
+		s.pool.running.Done()
+	}
+}
+
+func (s *sender) run(failures int) {
+	defer s.pool.running.Done()
+	for {
 		ended, more := s.prune()
-		switch {
-		case !more:
+		if !more {
 			return
-		case ended > 1:
+		}
+		if ended > 1 {
 			// The callers that were just answered are about to call again.
 			// Letting them run first halves the round trips.
 			runtime.Gosched()
@@ -58,13 +73,16 @@ func (s *sender) run() {
 		if failures > 0 {
 			retry.Sleep(s.pool.life, failures)
 		}
-		if failures++; s.pool.life.Err() == nil && s.declare() && s.send() {
-			failures = 0
+		if failures++; s.pool.life.Err() == nil && s.declare() {
+			if s.pool.mu.Lock(); s.send() {
+				failures = 0
+			}
 		}
 	}
 }
 
 // prune ends the jobs that need no more attempts, and returns their number.
+// Unless that is several, it stops a sender that has no more.
 func (s *sender) prune() (ended int, more bool) {
 	p := s.pool
 	p.mu.Lock()
@@ -84,7 +102,7 @@ func (s *sender) prune() (ended int, more bool) {
 		ended++
 		return true
 	})
-	if s.dropped = 0; len(s.jobs) > 0 {
+	if s.dropped = 0; len(s.jobs) > 0 || ended > 1 {
 		return ended, true
 	}
 	s.active, s.timing = false, false
@@ -127,12 +145,11 @@ func (s *sender) declare() (ok bool) {
 }
 
 // send makes one attempt, which lasts while any of its jobs does, and reports
-// whether nothing needs another.
+// whether nothing needs another. It releases the pool's lock.
 func (s *sender) send() (ok bool) {
 	p := s.pool
 	ctx, cancel := context.WithCancel(p.life)
 	defer cancel()
-	p.mu.Lock()
 	records, slots := s.gather()
 	spec := s.spec
 	s.cancel = cancel
