@@ -3,9 +3,11 @@ package main
 import (
 	"fmt"
 	"net/url"
+	"time"
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/ferry/ferry/core"
 	"github.com/ferry/ferry/integration/brokers"
 )
 
@@ -14,6 +16,7 @@ func activeSuite() suite {
 		ferry{}.contender(),
 		{rawFamily, "go-amqp, defaults", rawActive(1, 1), rawActive(4, 1000)},
 		{rawFamily, "go-amqp, tuned", rawActive(4, 1000), nil},
+		identifying(rawActive(4, 1000)),
 	}
 	nearRaw := targets(target(0.9, rawFamily))
 	publish := func(callers int) benchmark {
@@ -22,7 +25,7 @@ func activeSuite() suite {
 			load: publishing(callers, 1), contenders: contenders, targets: nearRaw,
 		}
 	}
-	return suite{broker: brokers.ActiveMQ, warmUp: contenders[2:], cases: []benchmark{publish(1), publish(64), {
+	return suite{broker: brokers.ActiveMQ, warmUp: contenders[2:3], cases: []benchmark{publish(1), publish(64), {
 		name: "activemq/drain", about: "An empty handler drains a queue, and acks.",
 		load: draining(), contenders: contenders, targets: nearRaw,
 	}}}
@@ -45,7 +48,11 @@ func rawActive(connections int, credit int32) opener {
 			senders[i] = must(dialActive(s).NewSender(s.ctx, s.name, nil))
 		}
 		build := func(seq int) *amqp.Message {
-			return &amqp.Message{Header: &amqp.MessageHeader{Durable: true, Priority: 4}, ApplicationProperties: newAnyHeaders(), Data: [][]byte{newBody(seq)}}
+			m := &amqp.Message{Header: &amqp.MessageHeader{Durable: true, Priority: 4}, ApplicationProperties: newAnyHeaders(), Data: [][]byte{newBody(seq)}}
+			if s.identified {
+				m.Properties = &amqp.MessageProperties{MessageID: core.NewID(), CreationTime: new(time.Now())}
+			}
+			return m
 		}
 		return client{
 			publish: sending(build, func(msgs []*amqp.Message) error {

@@ -33,7 +33,7 @@ func kafkaSuite() suite {
 		return benchmark{
 			name: "kafka/publish-" + byLoad(callers, batch), about: "Keyed and idempotent, to 4 partitions, with acks from all replicas.",
 			load: publishing(callers, batch), shape: keyed,
-			contenders: append([]contender{ours, gatherer, plain, franz}, frameworks...), targets: targets(target(0.9, rawFamily)),
+			contenders: append([]contender{ours, gatherer, plain, franz, identifying(openFranz)}, frameworks...), targets: targets(target(0.9, rawFamily)),
 		}
 	}
 	call := func(callers int) benchmark {
@@ -48,7 +48,7 @@ func kafkaSuite() suite {
 		{
 			name: "kafka/drain", about: "A group drains 4 partitions of keyed messages into an empty handler, and commits.",
 			load: draining(), shape: keyed,
-			contenders: append([]contender{ours, plain, franz}, frameworks...), targets: targets(target(4, watermillFamily)),
+			contenders: append([]contender{ours, plain, franz, identifying(openFranz)}, frameworks...), targets: targets(target(4, watermillFamily)),
 		},
 		{
 			name:  "kafka/drain-slow-handler-in-key-order",

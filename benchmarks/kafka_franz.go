@@ -27,6 +27,11 @@ func (s *session) franzRecord(seq int) *kgo.Record {
 	for i, h := range headers {
 		r.Headers[i] = kgo.RecordHeader{Key: h[0], Value: []byte(h[1])}
 	}
+	if s.identified {
+		for _, h := range identity() {
+			r.Headers = append(r.Headers, kgo.RecordHeader{Key: h[0], Value: []byte(h[1])})
+		}
+	}
 	return r
 }
 

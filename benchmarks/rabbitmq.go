@@ -10,7 +10,7 @@ func rabbitSuite() suite {
 	var (
 		ours      = ferry{}.contender()
 		bulk      = rawRabbit{joined: true}.open
-		raw       = []contender{{rawFamily, "amqp091", rawRabbit{}.open, bulk}, {rawFamily, "amqp091, joined writes", bulk, nil}}
+		raw       = []contender{{rawFamily, "amqp091", rawRabbit{}.open, bulk}, {rawFamily, "amqp091, joined writes", bulk, nil}, identifying(bulk)}
 		watermill = []contender{
 			{watermillFamily, "defaults", watermillRabbit(false), bulk},
 			{watermillFamily, "tuned", watermillRabbit(true), bulk},
@@ -29,18 +29,19 @@ func rabbitSuite() suite {
 	call := func(callers int, ratio float64) benchmark {
 		return benchmark{
 			name:  "rabbitmq/rpc-" + byCallers(callers),
-			about: "Requests are confirmed by a quorum queue. The raw client's are transient and unconfirmed, so it is only a limit.",
+			about: "Requests are confirmed by a quorum queue. The transient client's are not, so it is only a limit.",
 			load:  requesting(callers),
 			contenders: append(ferry{}.callers(callers), []contender{
 				{watermillFamily, "defaults", watermillRabbitRPC{}.open, nil},
 				{watermillFamily, "tuned", watermillRabbitRPC{tuned: true}.open, nil},
 				{watermillFamily, "tuned, one reply queue and FanOut", watermillRabbitRPC{tuned: true, fanOut: true}.open, nil},
-				{rawFamily, "amqp091, transient", openTransientRPC, nil},
+				{rawFamily, "amqp091", openConfirmedRPC, nil},
+				{"raw and transient", "", openTransientRPC, nil},
 			}...),
 			targets: targets(target(ratio, watermillFamily)),
 		}
 	}
-	return suite{broker: brokers.RabbitMQ, warmUp: raw[1:], cases: []benchmark{
+	return suite{broker: brokers.RabbitMQ, warmUp: raw[1:2], cases: []benchmark{
 		publish(1, 1), publish(64, 1), publish(1, 100),
 		{
 			name: "rabbitmq/drain", about: "An empty handler drains a quorum queue, and acks.",

@@ -39,8 +39,33 @@ func (r rawRabbit) channel(s *session) *amqp.Channel {
 	return must(closing(s, must(amqp.DialConfig(s.url, config))).Channel())
 }
 
-func newPublishing(seq int) *amqp.Publishing {
-	return &amqp.Publishing{Headers: newAnyHeaders(), Body: newBody(seq), DeliveryMode: amqp.Persistent}
+func (s *session) publishing(seq int) *amqp.Publishing {
+	m := &amqp.Publishing{Headers: newAnyHeaders(), Body: newBody(seq), DeliveryMode: amqp.Persistent}
+	if s.identified {
+		id := identity()
+		m.MessageId, m.Timestamp = id[0][1], time.Now()
+		for _, h := range id {
+			m.Headers[h[0]] = h[1]
+		}
+	}
+	return m
+}
+
+// publishConfirmed sends n messages, and then waits for their confirms.
+func publishConfirmed(ch *amqp.Channel, n int, message func(i int) (queue string, m *amqp.Publishing)) (err error) {
+	confirms := make([]*amqp.DeferredConfirmation, n)
+	for i := range confirms {
+		queue, m := message(i)
+		if confirms[i], err = ch.PublishWithDeferredConfirm("", queue, true, false, *m); err != nil {
+			return err
+		}
+	}
+	for _, confirm := range confirms {
+		if !confirm.Wait() {
+			return errors.New("a message was not confirmed")
+		}
+	}
+	return nil
 }
 
 func (r rawRabbit) open(s *session) client {
@@ -48,19 +73,8 @@ func (r rawRabbit) open(s *session) client {
 	ch := r.channel(s)
 	check(ch.Confirm(false))
 	return client{
-		publish: sending(newPublishing, func(msgs []*amqp.Publishing) (err error) {
-			confirms := make([]*amqp.DeferredConfirmation, len(msgs))
-			for i, m := range msgs {
-				if confirms[i], err = ch.PublishWithDeferredConfirm("", s.name, true, false, *m); err != nil {
-					return err
-				}
-			}
-			for _, confirm := range confirms {
-				if !confirm.Wait() {
-					return errors.New("a message was not confirmed")
-				}
-			}
-			return nil
+		publish: sending(s.publishing, func(msgs []*amqp.Publishing) error {
+			return publishConfirmed(ch, len(msgs), func(i int) (string, *amqp.Publishing) { return s.name, msgs[i] })
 		}),
 		consume: func(handle func([]byte)) {
 			ch := r.channel(s)
@@ -103,22 +117,48 @@ func ackInBatches(ctx context.Context, ch *amqp.Channel, handled <-chan uint64) 
 	}
 }
 
-func openTransientRPC(s *session) client {
-	server, caller := rawRabbit{joined: true}.channel(s), rawRabbit{joined: true}.channel(s)
-	listen := func(ch *amqp.Channel, queue string, handle func(amqp.Delivery) error) {
-		must(ch.QueueDeclare(queue, false, true, true, false, nil))
-		receiving(s, 1, must(ch.Consume(queue, "", true, false, false, false, nil)), handle)
-	}
+func listenPrivately(s *session, ch *amqp.Channel, queue string, handle func(amqp.Delivery) error) {
+	must(ch.QueueDeclare(queue, false, true, true, false, nil))
+	receiving(s, 1, must(ch.Consume(queue, "", true, false, false, false, nil)), handle)
+}
+
+// rabbitCaller has its replies come to a transient queue, and does not ack them.
+func rabbitCaller(s *session, send func(*amqp.Publishing) error) client {
 	var board switchboard
 	replies := s.name + "_replies"
-	listen(server, s.name, func(d amqp.Delivery) error {
+	listenPrivately(s, rawRabbit{joined: true}.channel(s), replies, func(d amqp.Delivery) error { board.answer(d.Body); return nil })
+	return client{call: calling(s.publishing, func(m *amqp.Publishing) ([]byte, error) {
+		m.ReplyTo = replies
+		return board.call(s.ctx, m.Body, func() error { return send(m) })
+	})}
+}
+
+func openTransientRPC(s *session) client {
+	server, caller := rawRabbit{joined: true}.channel(s), rawRabbit{joined: true}.channel(s)
+	listenPrivately(s, server, s.name, func(d amqp.Delivery) error {
 		return server.Publish("", d.ReplyTo, false, false, amqp.Publishing{Body: d.Body})
 	})
-	listen(caller, replies, func(d amqp.Delivery) error { board.answer(d.Body); return nil })
-	return client{call: calling(newPublishing, func(m *amqp.Publishing) ([]byte, error) {
-		m.DeliveryMode, m.ReplyTo = amqp.Transient, replies
-		return board.call(s.ctx, m.Body, func() error { return caller.Publish("", s.name, false, false, *m) })
-	})}
+	return rabbitCaller(s, func(m *amqp.Publishing) error {
+		m.DeliveryMode = amqp.Transient
+		return caller.Publish("", s.name, false, false, *m)
+	})
+}
+
+// openConfirmedRPC gives Ferry's guarantees: a quorum queue confirms each request,
+// which is acked once its reply is confirmed.
+func openConfirmedRPC(s *session) client {
+	declareQuorumQueue(s)
+	server, caller := rawRabbit{joined: true}.channel(s), rawRabbit{joined: true}.channel(s)
+	check(errors.Join(server.Confirm(false), caller.Confirm(false), server.Qos(rabbitPrefetch, 0, false)))
+	handled := make(chan uint64, rabbitPrefetch)
+	s.spawn(1, func() error { return ackInBatches(s.ctx, server, handled) })
+	receiving(s, slowConcurrency, must(server.Consume(s.name, "", false, false, false, false, nil)), func(d amqp.Delivery) error {
+		defer func() { handled <- d.DeliveryTag }()
+		return publishConfirmed(server, 1, func(int) (string, *amqp.Publishing) { return d.ReplyTo, &amqp.Publishing{Body: d.Body} })
+	})
+	return rabbitCaller(s, func(m *amqp.Publishing) error {
+		return publishConfirmed(caller, 1, func(int) (string, *amqp.Publishing) { return s.name, m })
+	})
 }
 
 // joiningConn gathers what is written while its last write is under way.

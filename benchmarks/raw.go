@@ -2,8 +2,29 @@ package main
 
 import (
 	"context"
+	"strconv"
 	"sync"
+	"time"
+
+	"github.com/ferry/ferry/core"
+	"github.com/ferry/ferry/core/driver"
 )
+
+// identifiedFamily is a raw client that sends what the contract adds to a
+// message. The broker has to read, store and deliver those fields too.
+const identifiedFamily = "raw with an ID and a time"
+
+func identifying(open opener) contender {
+	return contender{family: identifiedFamily, open: func(s *session) client {
+		s.identified = true
+		return open(s)
+	}}
+}
+
+// identity returns the headers in which Ferry sends an ID and a time.
+func identity() [2][2]string {
+	return [2][2]string{{driver.WatermillID, core.NewID()}, {"ferry-time", strconv.FormatInt(time.Now().UnixMilli(), 10)}}
+}
 
 // gathering joins the batches of all waiting callers into one write.
 func gathering[M any](s *session, write func([]M) error) func([]M) error {

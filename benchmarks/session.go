@@ -36,6 +36,8 @@ type session struct {
 	url, name string
 	// filling sessions leave their destination, with its backlog, to the next one.
 	filling bool
+	// identified has a raw client send an ID and a time with each message.
+	identified bool
 
 	fail     context.CancelCauseFunc
 	cleanups []func()
