@@ -62,7 +62,7 @@ func appendQueues(queues []remoting.Queue, topic, broker string, n int) []remoti
 	return queues
 }
 
-// topic is a physical topic as last seen. It does not change.
+// topic is a physical topic as last seen. Only its dealer changes.
 type topic struct {
 	name   string
 	layout layout
@@ -72,6 +72,7 @@ type topic struct {
 	open []remoting.Queue
 	// queues are all that may hold messages, in the order of RocketMQ's clients.
 	queues []remoting.Queue
+	dealer dealer
 }
 
 func newTopic(name string, l layout, masters []string, route []remoting.Placement) *topic {

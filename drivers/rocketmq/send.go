@@ -12,7 +12,6 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 
 	"github.com/ferry/ferry/core/driver"
-	"github.com/ferry/ferry/core/driver/logkit"
 	"github.com/ferry/ferry/drivers/rocketmq/internal/remoting"
 )
 
@@ -60,17 +59,16 @@ func (s *sending) toTopic(ctx context.Context, t *topic) error {
 	if len(t.shards) == 0 {
 		return driver.Refused(fmt.Errorf("rocketmq: topic %q is not writable on any broker", t.name))
 	}
-	open := s.d.cluster.healthy(t.open)
-	var spreader logkit.Spreader
 	lanes := map[remoting.Queue][]int{}
 	for i, r := range s.records {
-		queues := t.shards
-		if r.Shard == driver.AnyShard {
-			queues = open
+		if r.Shard != driver.AnyShard {
+			q := t.shards[int(r.Shard)%len(t.shards)]
+			lanes[q] = append(lanes[q], i)
 		}
-		q := queues[spreader.Partition(r, len(queues))%len(queues)]
-		lanes[q] = append(lanes[q], i)
 	}
+	open := s.d.cluster.healthy(t.open)
+	t.dealer.deal(s.records, len(open), time.Now(), func(i, queue int) { lanes[open[queue]] = append(lanes[open[queue]], i) })
+	defer func() { t.dealer.end(time.Now()) }()
 	var running sync.WaitGroup
 	left := len(lanes)
 	for q, indexes := range lanes {
