@@ -3,8 +3,8 @@ package outbound
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferry/ferry/core/driver"
@@ -36,6 +36,9 @@ type sender struct {
 	// expiry runs while timing is set, and gives up the jobs that time out.
 	expiry *time.Timer
 	timing bool
+	// arrivals counts the jobs so far, and roundTrip is how long the last attempt took.
+	arrivals  atomic.Uint64
+	roundTrip time.Duration
 }
 
 // A slot says whose record is at some index of a batch.
@@ -61,14 +64,13 @@ func (s *sender) runFirst() {
 func (s *sender) run(failures int) {
 	defer s.pool.running.Done()
 	for {
+		arrivals := s.arrivals.Load()
 		ended, more := s.prune()
 		if !more {
 			return
 		}
 		if ended > 1 {
-			// The callers that were just answered are about to call again.
-			// Letting them run first halves the round trips.
-			runtime.Gosched()
+			s.regroup(arrivals + uint64(ended))
 		}
 		if failures > 0 {
 			retry.Sleep(s.pool.life, failures)
@@ -159,7 +161,9 @@ func (s *sender) send() (ok bool) {
 	}
 
 	p.assignShards(&spec, records)
+	began := time.Now()
 	err := p.driver.Send(ctx, s.to, spec, records)
+	s.roundTrip = time.Since(began)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
