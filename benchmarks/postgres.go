@@ -22,12 +22,13 @@ const outboxCallers = 16
 func postgresSuite() suite {
 	commit := func(name, about string, callers, batch int) benchmark {
 		return benchmark{
-			name: name, about: about + " A relay takes them to a broker in memory, and the clock stops at the handler. By default, Watermill polls once a second. Commits alone, with no relay, are the limit.",
+			name: name, about: about + " A relay takes them to a broker in memory, and the clock stops at the handler. By default, Watermill polls once a second. The limits have no relay: inserts into Ferry's table, and into one with no index.",
 			load: flowing(callers, batch),
 			contenders: []contender{
 				{family: ferryFamily, open: openOutbox},
 				{family: watermillFamily, variant: "defaults", open: watermillOutbox(0, 0)},
 				{family: watermillFamily, variant: "tuned", open: watermillOutbox(5*time.Millisecond, 1000)},
+				{family: "Ferry's inserts alone", open: openInserts},
 				{family: "commits alone", open: openCommits},
 			},
 			targets: targets(target(3, watermillFamily)),
@@ -58,34 +59,52 @@ func openSchema(s *session) *pgxpool.Pool {
 	return pool
 }
 
-func openOutbox(s *session) client {
-	pool, f := openSchema(s), ferry{url: inMemory}
-	route := f.connect(s)
+// newOutbox returns what commits messages to it too.
+func newOutbox(s *session, route ferryRoute) (*outbox.Outbox[pgx.Tx], func([]*core.Message) error) {
+	pool := openSchema(s)
 	box := must(outbox.New(s.ctx, pgxdb.New(pool), route.bus))
-	s.spawn(1, func() error { return box.Relay(s.ctx) })
-	return client{consume: f.client(s, route).consume, publish: sending(s.ferryMessage, func(msgs []*core.Message) error {
+	return box, func(msgs []*core.Message) error {
 		return pgx.BeginFunc(s.ctx, pool, func(tx pgx.Tx) error { return box.In(tx).Publish(s.ctx, route.to, msgs...) })
-	})}
+	}
 }
 
-// openCommits only inserts into a table with no index, and calls the handler itself.
-func openCommits(s *session) client {
-	pool := openSchema(s)
-	must(pool.Exec(s.ctx, "CREATE TABLE records (record BYTEA)"))
+func openOutbox(s *session) client {
+	f := ferry{url: inMemory}
+	route := f.connect(s)
+	box, commit := newOutbox(s, route)
+	s.spawn(1, func() error { return box.Relay(s.ctx) })
+	return client{consume: f.client(s, route).consume, publish: sending(s.ferryMessage, commit)}
+}
+
+func openInserts(s *session) client {
+	_, commit := newOutbox(s, ferry{url: inMemory}.connect(s))
+	return withoutRelay(s.ferryMessage, commit, func(m *core.Message) []byte { return m.Body })
+}
+
+// withoutRelay calls the handler itself, after each commit.
+func withoutRelay[M any](build func(seq int) M, commit func([]M) error, body func(M) []byte) client {
 	var handler func([]byte)
-	return client{consume: func(handle func([]byte)) { handler = handle }, publish: sending(newRecord, func(records [][]byte) error {
-		err := pgx.BeginFunc(s.ctx, pool, func(tx pgx.Tx) error {
-			_, err := tx.Exec(s.ctx, "INSERT INTO records SELECT unnest($1::BYTEA[])", records)
-			return err
-		})
-		if err != nil {
+	return client{consume: func(handle func([]byte)) { handler = handle }, publish: sending(build, func(msgs []M) error {
+		if err := commit(msgs); err != nil {
 			return err
 		}
-		for _, record := range records {
-			handler(record[:bodySize])
+		for _, m := range msgs {
+			handler(body(m))
 		}
 		return nil
 	})}
+}
+
+// openCommits only inserts into a table with no index.
+func openCommits(s *session) client {
+	pool := openSchema(s)
+	must(pool.Exec(s.ctx, "CREATE TABLE records (record BYTEA)"))
+	return withoutRelay(newRecord, func(records [][]byte) error {
+		return pgx.BeginFunc(s.ctx, pool, func(tx pgx.Tx) error {
+			_, err := tx.Exec(s.ctx, "INSERT INTO records SELECT unnest($1::BYTEA[])", records)
+			return err
+		})
+	}, func(record []byte) []byte { return record[:bodySize] })
 }
 
 // watermillOutbox takes zero for a default.

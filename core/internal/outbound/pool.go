@@ -123,7 +123,7 @@ func (p *Pool) queue(j *Job) *sender {
 		p.senders[j.To] = s
 	}
 	j.sender, s.jobs = s, append(s.jobs, j)
-	s.arrivals.Add(1)
+	s.calls.Add()
 	if !s.timing {
 		s.expireIn(p.timeout)
 	}

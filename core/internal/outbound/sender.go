@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/ferry/ferry/core/driver"
 	"github.com/ferry/ferry/core/internal/retry"
 	"github.com/ferry/ferry/core/internal/topology"
+	"github.com/ferry/ferry/internal/regroup"
 )
 
 // A batch takes whole jobs until it has this many bytes.
@@ -36,8 +36,8 @@ type sender struct {
 	// expiry runs while timing is set, and gives up the jobs that time out.
 	expiry *time.Timer
 	timing bool
-	// arrivals counts the jobs so far, and roundTrip is how long the last attempt took.
-	arrivals  atomic.Uint64
+	calls  regroup.Calls
+	// roundTrip is how long the last attempt took.
 	roundTrip time.Duration
 }
 
@@ -64,13 +64,13 @@ func (s *sender) runFirst() {
 func (s *sender) run(failures int) {
 	defer s.pool.running.Done()
 	for {
-		arrivals := s.arrivals.Load()
+		calls := s.calls.Count()
 		ended, more := s.prune()
 		if !more {
 			return
 		}
 		if ended > 1 {
-			s.regroup(arrivals + uint64(ended))
+			s.calls.Await(calls+uint64(ended), s.roundTrip)
 		}
 		if failures > 0 {
 			retry.Sleep(s.pool.life, failures)

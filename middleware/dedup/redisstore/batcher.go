@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/ferry/ferry/internal/regroup"
 )
 
 // A command runs a script on a key, or, with no script, sets it if it is free.
@@ -45,6 +47,7 @@ type batch struct {
 // arrived meanwhile. Its goroutine lives only while there is work.
 type batcher struct {
 	client redis.UniversalClient
+	calls  regroup.Calls
 
 	mu      sync.Mutex
 	next    *batch
@@ -81,6 +84,7 @@ func (b *batcher) join(c call) (answered <-chan struct{}) {
 		b.next = &batch{answered: make(chan struct{})}
 	}
 	b.next.calls = append(b.next.calls, c)
+	b.calls.Add()
 	if !b.running {
 		b.running = true
 		go b.run()
@@ -90,10 +94,11 @@ func (b *batcher) join(c call) (answered <-chan struct{}) {
 
 func (b *batcher) run() {
 	for current := b.take(); current != nil; current = b.take() {
+		began := time.Now()
 		b.send(current.calls)
+		calls := b.calls.Count()
 		close(current.answered)
-		// Those who were just answered are about to call again.
-		runtime.Gosched()
+		b.calls.Await(calls+uint64(len(current.calls)), time.Since(began))
 	}
 }
 
