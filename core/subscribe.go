@@ -36,6 +36,7 @@ type subscribeSettings struct {
 const (
 	maxCount        = 1 << 20
 	defaultPrefetch = 512
+	defaultReach    = 4096
 )
 
 func (s *subscribeSettings) count(option string, n int) int {
@@ -53,7 +54,8 @@ func Concurrency(n int) SubscribeOption {
 
 // Prefetch bounds how many messages a subscription works on or holds for their
 // key. It fetches at most about as many again ahead, and stops at 64 MiB. The
-// default is 512, or more if Concurrency or BatchLimit needs it.
+// default is 512, or more if Concurrency or BatchLimit needs it; with it, ferry://
+// fetches up to 4,096 ahead while that is less than 10 ms of work.
 func Prefetch(n int) SubscribeOption {
 	return func(s *subscribeSettings) { s.prefetch = s.count("Prefetch", n) }
 }
@@ -170,6 +172,7 @@ func (b *Bus) consumerConfig(from Source, s *subscribeSettings) (consume.Config,
 	backoff := s.backoff.WithDefaults()
 	_, priorities := from.(priorityQueue)
 	return consume.Config{
+		Reach:  cmp.Or(s.prefetch, defaultReach),
 		Source: src, Priorities: priorities, Wish: s.wish, OnGap: s.onGap,
 		Window:      cmp.Or(s.prefetch, max(defaultPrefetch, 8*s.concurrency, 4*s.batchSize)),
 		MaxFailures: max(backoff.Attempts, 0), Backoff: backoff.Delay,

@@ -7,8 +7,11 @@ type Membership struct {
 	Source Source
 	Spec   Spec
 	// Window is how many unsettled records one claim must be able to hand out.
-	// The driver buffers at most about that many more.
+	// The driver buffers at most about that many more, or up to 2 MiB of a shard.
 	Window int
+	// Reach, if it is more, is how many the driver may buffer while they are acked
+	// so quickly that other members could not do better.
+	Reach int
 	// Stop closes when the member should leave in good order. The engine ends
 	// its Serve calls by itself then.
 	Stop <-chan struct{}

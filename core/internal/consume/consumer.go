@@ -32,7 +32,8 @@ type Config struct {
 	Source     driver.Source
 	Priorities bool
 	Wish       topology.Wish
-	Window     int
+	// Window and Reach are those of [driver.Membership].
+	Window, Reach int
 	// MaxFailures is when a message is dead-lettered. 0 means never.
 	MaxFailures int
 	Backoff     func(failures int) time.Duration

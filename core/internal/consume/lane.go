@@ -88,7 +88,7 @@ func (l *lane) consume() error {
 		}
 		l.spec = &spec
 	}
-	req := driver.Membership{Source: l.source, Spec: *l.spec, Window: c.cfg.Window, Stop: c.intake.Done()}
+	req := driver.Membership{Source: l.source, Spec: *l.spec, Window: c.cfg.Window, Reach: c.cfg.Reach, Stop: c.intake.Done()}
 	l.spec = nil
 	if wanted := c.cfg.Wish.Filter; wanted != nil && !l.source.Durable() {
 		req.Spec.Subjects = wanted.Subjects

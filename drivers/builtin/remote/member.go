@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"errors"
-	"math"
 	"sync"
 
 	"github.com/ferry/ferry/core/driver"
@@ -119,6 +118,7 @@ func (m *member) serve(id uint64) {
 	defer c.revoke()
 	if m.req.Source.Durable() {
 		c.acks = queuekit.NewAcks(queuekit.AckBatch(m.req.Window), func(receipts []uint64) {
+			c.reach.acked.Add(int64(len(receipts)))
 			c.flow(m.lost, &pb.Flow{Acks: append([]uint64(nil), receipts...)})
 		})
 	}
@@ -136,107 +136,4 @@ func (m *member) serve(id uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.claims, id)
-}
-
-const (
-	// A claim reads ahead by at most so many records and about so many bytes.
-	// The claims of a member with many shards share memberBytes.
-	claimRecords, claimBytes, memberBytes = 1024, 2 << 20, 16 << 20
-	fetchBytes                            = 1 << 20
-)
-
-// credit is an amount of records, by their count and by their size.
-type credit struct{ records, size int }
-
-// claim is a [driver.Feed].
-type claim struct {
-	member  *member
-	id      uint64
-	revoked context.Context
-	revoke  context.CancelFunc
-	// acks is nil on a live source or an inbox.
-	acks    *queuekit.Acks
-	arrived chan struct{}
-	// window is how far the claim reads ahead, and owed is the part of that which
-	// the server has not been given. They belong to Fetch.
-	window, owed credit
-
-	mu      sync.Mutex
-	waiting []driver.Delivery
-}
-
-func newClaim(m *member, id uint64) *claim {
-	c := &claim{member: m, id: id, arrived: make(chan struct{}, 1)}
-	c.window = credit{min(max(m.req.Window, 1), claimRecords), min(memberBytes/(m.req.Spec.Shards+1), claimBytes)}
-	c.owed = c.window
-	c.revoked, c.revoke = context.WithCancel(context.Background())
-	return c
-}
-
-// flow drops its error: that has ended the claim, and Consume reports it.
-func (c *claim) flow(ctx context.Context, f *pb.Flow) {
-	if ctx.Err() == nil {
-		f.Claim = c.id
-		_ = c.member.session.post(ctx, &pb.Request{Call: c.member.id, Kind: &pb.Request_Flow{Flow: f}})
-	}
-}
-
-func (c *claim) add(batch *pb.Deliver) error {
-	records, _, err := wire.DecodeRecords(batch.GetRecords(), math.MaxInt)
-	if err != nil {
-		return err
-	}
-	if len(records) != len(batch.GetReceipts()) {
-		return errors.New("the server sent records and receipts that do not match")
-	}
-	c.mu.Lock()
-	for i, r := range records {
-		c.waiting = append(c.waiting, driver.Delivery{Record: r, Receipt: batch.Receipts[i]})
-	}
-	c.mu.Unlock()
-	wire.Signal(c.arrived)
-	return nil
-}
-
-func (c *claim) Fetch(ctx context.Context, into []driver.Delivery) (int, error) {
-	for ctx.Err() == nil {
-		n := c.take(into)
-		if 2*c.owed.records >= c.window.records || 2*c.owed.size >= c.window.size {
-			c.flow(ctx, &pb.Flow{Records: uint32(c.owed.records), Size: uint32(c.owed.size)})
-			c.owed = credit{}
-		}
-		if n > 0 || len(into) == 0 {
-			return n, nil
-		}
-		select {
-		case <-c.arrived:
-		case <-ctx.Done():
-		}
-	}
-	return 0, ctx.Err()
-}
-
-func (c *claim) take(into []driver.Delivery) int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	n, size := 0, 0
-	for ; n < len(into) && n < len(c.waiting) && size < fetchBytes; n++ {
-		into[n] = c.waiting[n]
-		size += into[n].Record.Size()
-	}
-	clear(c.waiting[:n])
-	if n == len(c.waiting) {
-		c.waiting = c.waiting[:0]
-	} else {
-		c.waiting = c.waiting[n:]
-	}
-	c.owed.records += n
-	c.owed.size += size
-	return n
-}
-
-func (c *claim) Ack(receipt uint64) {
-	if c.acks != nil {
-		c.acks.Ack(receipt)
-	}
 }

@@ -212,7 +212,7 @@ func (s *session) send(ctx context.Context, to, owner driver.Destination, part [
 		return driver.Refused(fmt.Errorf("the body has %d bytes, and the server takes %d", size, s.maxBody))
 	}
 	_, err := s.call(ctx, &pb.Request{Kind: &pb.Request_Send{Send: &pb.Send{
-		To: wire.FromSource(driver.Source{Destination: to}), Owner: wire.FromOwner(owner), Records: wire.AppendRecords(nil, part),
+		To: wire.FromSource(driver.Source{Destination: to}), Owner: wire.FromOwner(owner), Records: wire.EncodeRecords(part),
 	}}})
 	return err
 }

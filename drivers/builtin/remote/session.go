@@ -58,7 +58,13 @@ func newSession(socket *wire.Socket, channel *grpc.ClientConn, timeout time.Dura
 
 func (s *session) run(stream pb.Broker_SessionClient) {
 	s.running.Go(func() { s.fail(s.read(stream)) })
-	s.running.Go(func() { _ = s.link.Write(s.life, stream.Send) }) // read learns the cause.
+	s.running.Go(func() {
+		// read learns the cause.
+		_ = s.link.Write(s.life, func(req *pb.Request) error {
+			defer wire.Recycle(req.GetSend().GetRecords())
+			return stream.Send(req)
+		})
+	})
 	s.running.Go(func() {
 		if err := s.link.Watch(s.life); err != nil {
 			s.fail(err)

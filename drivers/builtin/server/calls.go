@@ -137,7 +137,7 @@ func (s *session) peek(ctx context.Context, c *call, src driver.Source) error {
 	var page []*driver.Record
 	size := 0
 	flush := func() {
-		s.emit(ctx, &pb.Event{Call: c.id, Kind: &pb.Event_Page{Page: wire.AppendRecords(nil, page)}})
+		s.emit(ctx, &pb.Event{Call: c.id, Kind: &pb.Event_Page{Page: wire.EncodeRecords(page)}})
 		page, size = nil, 0
 	}
 	err := s.driver.Peek(ctx, src, driver.Spec{}, func(r *driver.Record) bool {

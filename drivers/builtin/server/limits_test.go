@@ -78,7 +78,7 @@ func TestBadCallsAreRefused(t *testing.T) {
 	send := func(records []byte, owner *pb.Source) *pb.Request {
 		return &pb.Request{Kind: &pb.Request_Send{Send: &pb.Send{To: jobsOnTheWire, Records: records, Owner: owner}}}
 	}
-	one := func(record driver.Record) []byte { return wire.AppendRecords(nil, []*driver.Record{&record}) }
+	one := func(record driver.Record) []byte { return wire.EncodeRecords([]*driver.Record{&record}) }
 	declare := func(src *pb.Source, shards uint32) *pb.Request {
 		return &pb.Request{Kind: &pb.Request_Declare{Declare: &pb.Declare{Source: src, Shape: &pb.Shape{Shards: shards}}}}
 	}

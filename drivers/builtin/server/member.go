@@ -198,7 +198,7 @@ func (c *claim) charge(deliveries []driver.Delivery) *pb.Deliver {
 	if c.member.durable {
 		c.member.held.Add(int64(total))
 	}
-	return &pb.Deliver{Claim: c.id, Records: wire.AppendRecords(nil, records), Receipts: receipts}
+	return &pb.Deliver{Claim: c.id, Records: wire.EncodeRecords(records), Receipts: receipts}
 }
 
 func (c *claim) close() {

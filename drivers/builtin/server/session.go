@@ -127,7 +127,10 @@ func (s *session) run(stream pb.Broker_SessionServer, conn *conn) error {
 		case <-life.Done():
 		}
 	})
-	err := s.link.Write(life, stream.Send)
+	err := s.link.Write(life, func(event *pb.Event) error {
+		defer wire.Recycle(event.GetDeliver().GetRecords())
+		return stream.Send(event)
+	})
 	end(err)
 	s.finishCalls()
 	_ = s.driver.Close(context.Background()) // It only gives up its share of the store.

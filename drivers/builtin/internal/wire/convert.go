@@ -4,7 +4,6 @@ package wire
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/ferry/ferry/core/driver"
 	"github.com/ferry/ferry/drivers/builtin/internal/codec"
@@ -79,18 +78,25 @@ type serverError struct {
 func (e *serverError) Error() string   { return e.text }
 func (e *serverError) Unwrap() []error { return e.marks }
 
-// AppendRecords writes a batch. It reuses b's memory if that is large enough.
-func AppendRecords(b []byte, records []*driver.Record) []byte {
+// EncodeRecords writes a batch in memory that [Recycle] takes back.
+func EncodeRecords(records []*driver.Record) []byte {
 	const numbers = 48 // about what a record's varints take
 	size := 0
 	for _, r := range records {
 		size += r.Size() - emptySize + numbers
 	}
-	b = codec.AppendNumbers(slices.Grow(b, size), uint64(len(records)))
+	b := codec.AppendNumbers((*buffers.Get(size))[:0], uint64(len(records)))
 	for _, r := range records {
 		b = codec.AppendRecord(b, r)
 	}
 	return b
+}
+
+// Recycle is for a batch that has been sent.
+func Recycle(batch []byte) {
+	if batch != nil {
+		buffers.Put(&batch)
+	}
 }
 
 var emptySize = new(driver.Record).Size()
