@@ -12,8 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/ferry/ferry/core/driver"
 )
 
 // The layout of a record batch.
@@ -37,45 +35,52 @@ var (
 // fetched is a partition's part of a response.
 type fetched = kmsg.FetchResponseTopicPartition
 
-// page is what one fetch gave for one partition.
-type page struct {
-	deliveries []driver.Delivery
-	// next is the offset to fetch from afterwards.
-	next int64
-}
-
-// decodeBlock leaves out what lies before from, transaction markers, aborted
-// records and, if there is an inbox, the replies for others. It stops at a batch
-// that cannot be read, which is an error only if nothing came before it.
-func decodeBlock(topic, inbox string, block *fetched, from int64) (page, error) {
-	d := decoder{topic: topic, partition: block.Partition, inbox: inbox, page: page{next: from}}
+// sift appends to kept the batches of a block that hold records for a reader, and
+// returns the offset to fetch from afterwards. It stops at a batch that is damaged,
+// which is an error only if nothing came before it.
+func sift(kept []byte, topic string, block *fetched, from int64) (_ []byte, next int64, err error) {
 	if err := failure(sarama.KError(block.ErrorCode), "read topic", topic); err != nil {
-		return d.page, err
+		return kept, from, err
 	}
-	t := newTransactions(block.AbortedTransactions)
-	for rest := block.RecordBatches; len(rest) > magicAt; {
-		size := lengthEnd + int64(binary.BigEndian.Uint32(rest[lengthEnd-4:]))
-		if size > int64(len(rest)) {
-			break // The broker cuts the last batch off at the limit.
-		}
-		before := d.page
-		d.left = len(rest)
-		if err := d.addBatch(rest[:size], &t); err != nil && before.next == from {
-			return before, fmt.Errorf("kafka: topic %q, partition %d: cannot read the batch at offset %d: %w", topic, d.partition, from, err)
-		} else if err != nil {
-			return before, nil
-		}
-		rest = rest[size:]
+	s := sifter{kept: kept, next: from, transactions: newTransactions(block.AbortedTransactions)}
+	// The broker cuts the last batch off at the limit.
+	for batch, rest := cutBatch(block.RecordBatches); batch != nil && err == nil; batch, rest = cutBatch(rest) {
+		err = s.add(batch)
 	}
-	return d.page, nil
+	if err != nil && s.next == from {
+		return kept, from, unreadable(topic, block.Partition, from, err)
+	}
+	return s.kept, s.next, nil
 }
 
-func (d *decoder) addBatch(raw []byte, t *transactions) error {
+func unreadable(topic string, partition int32, offset int64, cause error) error {
+	return fmt.Errorf("kafka: topic %q, partition %d: cannot read the batch at offset %d: %w", topic, partition, offset, cause)
+}
+
+// cutBatch returns nil unless batches start with a whole one.
+func cutBatch(batches []byte) (first, rest []byte) {
+	if len(batches) < lengthEnd {
+		return nil, nil
+	}
+	size := lengthEnd + int64(binary.BigEndian.Uint32(batches[lengthEnd-4:]))
+	if size > int64(len(batches)) {
+		return nil, nil
+	}
+	return batches[:size], batches[size:]
+}
+
+type sifter struct {
+	kept []byte
+	next int64
+	transactions
+}
+
+func (s *sifter) add(raw []byte) error {
 	if len(raw) <= magicAt {
 		return errMalformed
 	}
 	if raw[magicAt] != batchMagic {
-		return d.addLegacy(raw)
+		return s.addLegacy(raw)
 	}
 	var batch kmsg.RecordBatch
 	if err := batch.ReadFrom(raw); err != nil {
@@ -84,60 +89,36 @@ func (d *decoder) addBatch(raw []byte, t *transactions) error {
 	if crc32.Checksum(raw[checksumEnd:], castagnoli) != uint32(batch.CRC) {
 		return errors.New("its checksum is wrong")
 	}
-	records, err := decompressor.Decompress(batch.Records, kgo.CompressionCodecType(batch.Attributes&codecBits))
-	if err != nil {
-		return err
-	}
-	d.left += len(records) - len(batch.Records)
 	// Compaction keeps the last offset, even of a batch that it has emptied.
 	last := batch.FirstOffset + int64(batch.LastOffsetDelta)
-	aborted := t.aborted(&batch, last)
-	for in := (kbin.Reader{Src: records}); len(in.Src) > 0; {
-		r, ok := readRecord(&in, &batch)
-		switch {
-		case !ok:
-			return errMalformed
-		case batch.Attributes&controlBit != 0:
-			t.mark(batch.ProducerID, r.key)
-		case !aborted && !d.add(r):
-			return errMalformed
-		}
+	switch aborted := s.aborted(&batch, last); {
+	case batch.Attributes&controlBit != 0:
+		marker, _ := readRecord(&kbin.Reader{Src: batch.Records}, &batch)
+		s.mark(batch.ProducerID, marker.key)
+	case !aborted && batch.NumRecords > 0:
+		s.kept = append(s.kept, raw...)
 	}
-	d.next = max(d.next, last+1)
+	s.next = max(s.next, last+1)
 	return nil
 }
 
-// rawRecord is a record that shares the memory of its response.
-type rawRecord struct {
-	offset, time int64
-	key, body    []byte
-	// headers is their count, and then each name and value after its length.
-	headers []byte
-	// size is what it takes in its batch.
-	size int
-}
-
-func readRecord(in *kbin.Reader, batch *kmsg.RecordBatch) (r rawRecord, ok bool) {
-	fields := kbin.Reader{Src: in.VarintBytes()}
-	r.size = len(fields.Src)
-	fields.Int8() // Its attributes are unused.
-	r.time, r.offset = batch.FirstTimestamp+fields.Varlong(), batch.FirstOffset+int64(fields.Varint())
-	if batch.Attributes&logAppendTimeBit != 0 {
-		r.time = batch.MaxTimestamp
+// addLegacy makes batches of the formats from before Kafka 0.11, which old topics may still hold.
+func (s *sifter) addLegacy(raw []byte) error {
+	read, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: s.next}, &fetched{RecordBatches: raw}, decompressor, nil)
+	if read.Err != nil {
+		return read.Err
 	}
-	r.key, r.body = fields.VarintBytes(), fields.VarintBytes()
-	r.headers = fields.Src
-	return r, in.Ok() && fields.Ok()
-}
-
-// addLegacy reads the formats from before Kafka 0.11, which old topics may still hold.
-func (d *decoder) addLegacy(raw []byte) error {
-	read, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: d.next}, &fetched{RecordBatches: raw}, decompressor, nil)
 	for _, r := range read.Records {
-		d.add(rawRecord{offset: r.Offset, time: r.Timestamp.UnixMilli(), key: r.Key, body: r.Value, headers: []byte{0}, size: len(raw)})
+		const lengthSize = 1 // that of the length 0
+		fields := (&kmsg.Record{Key: r.Key, Value: r.Value}).AppendTo(nil)[lengthSize:]
+		batch := kmsg.RecordBatch{
+			Magic: batchMagic, FirstOffset: r.Offset, FirstTimestamp: r.Timestamp.UnixMilli(),
+			NumRecords: 1, Records: kbin.AppendVarintBytes(nil, fields),
+		}
+		s.kept = append(s.kept, seal(batch.AppendTo(nil))...)
 	}
-	d.next = max(d.next, next)
-	return read.Err
+	s.next = max(s.next, next)
+	return nil
 }
 
 // transactions follows which producers are in a transaction that was aborted.

@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"reflect"
@@ -9,12 +11,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry/ferry/core/driver"
+	"github.com/ferry/ferry/core/driver/logkit"
 )
 
 func blockOf(batches ...[]byte) *fetched {
@@ -25,11 +29,24 @@ func batchAt(offset int64, records ...*driver.Record) []byte {
 	return new(encoder).batch(kmsg.RecordBatch{FirstOffset: offset}, records, "")
 }
 
+// mustDecode takes a block through a feed, and spoils the memory that the feed would use again.
 func mustDecode(t *testing.T, inbox string, block *fetched, from int64) page {
 	t.Helper()
-	p, err := decodeBlock("t", inbox, block, from)
-	if err != nil {
+	f := (&reader{topic: "t", inbox: inbox, pacer: logkit.NewPacer(1, time.Hour)}).newFeed(block.Partition, logkit.Checkpoint{Offset: from})
+	if err := f.push(block); err != nil {
 		t.Fatal(err)
+	}
+	p, some := page{next: f.next}, make([]driver.Delivery, 70)
+	for f.decoder.left() > 0 || f.turn() {
+		n, err := f.decoder.decode(some)
+		if err != nil {
+			t.Fatal(err)
+		}
+		used := f.current.batches
+		p.deliveries = append(p.deliveries, some[:f.deliver(some[:n])]...)
+		if f.current == nil {
+			clear(used)
+		}
 	}
 	return p
 }
@@ -59,7 +76,6 @@ func TestRecordsSurviveEncoding(t *testing.T) {
 			e.reset()
 			block := blockOf(e.batch(kmsg.RecordBatch{}, sent[:100], "mine"), e.batch(kmsg.RecordBatch{FirstOffset: 100}, sent[100:], "mine"))
 			p := mustDecode(t, "mine", block, 0)
-			clear(block.RecordBatches) // Its memory is used again.
 			for i, want := range sent {
 				if got := p.deliveries[i].Record; !reflect.DeepEqual(got, want) {
 					t.Fatalf("%s: got %+v, want %+v", name, got, want)
@@ -101,6 +117,7 @@ func TestAKeptRecordFreesItsResponse(t *testing.T) {
 	live := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
+		runtime.GC() // Pools empty on the second.
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
@@ -168,17 +185,41 @@ func TestDecodePassesEmptiedBatches(t *testing.T) {
 
 func TestDecodeStopsAtADamagedBatch(t *testing.T) {
 	r := &driver.Record{ID: "id", Body: []byte("body")}
-	flipped, cut, unknown := batchAt(1, r, r), batchAt(1, r, r), batchAt(1, r)
+	flipped, unknown := batchAt(1, r, r), batchAt(1, r)
 	flipped[len(flipped)-1]++
 	unknown[magicAt] = 3
-	for name, damaged := range map[string][]byte{"flipped": flipped, "cut": seal(cut[:len(cut)-1]), "unknown": unknown} {
+	for name, damaged := range map[string][]byte{"flipped": flipped, "unknown": unknown} {
 		if p := mustDecode(t, "", blockOf(batchAt(0, r), damaged, batchAt(3, r)), 0); !slices.Equal(receipts(p), []uint64{0}) || p.next != 1 {
 			t.Errorf("%s: got %v, up to %d", name, receipts(p), p.next)
 		}
-		if p, err := decodeBlock("t", "", blockOf(damaged, batchAt(3, r)), 1); err == nil || len(p.deliveries) > 0 || p.next != 1 {
+		if p, err := decodePage("t", blockOf(damaged, batchAt(3, r)), 1); err == nil || len(p.deliveries) > 0 || p.next != 1 {
 			t.Errorf("%s: got %v, up to %d, and %v", name, receipts(p), p.next, err)
 		}
 	}
+}
+
+func TestAMalformedRecordFailsAfterThoseBeforeIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &reader{topic: "t", pacer: logkit.NewPacer(1, time.Hour)}
+		r.lost, r.fail = context.WithCancelCause(t.Context())
+		f, sound := r.newFeed(3, logkit.Checkpoint{}), &driver.Record{ID: "id"}
+		cut := batchAt(1, sound, sound)
+		if err := f.push(blockOf(batchAt(0, sound), seal(cut[:len(cut)-1]), batchAt(3, sound))); err != nil {
+			t.Fatal(err)
+		}
+		into := make([]driver.Delivery, 10)
+		if n, err := f.Fetch(r.lost, into); n != 2 || err != nil {
+			t.Fatalf("got %d records and %v", n, err)
+		}
+		f.Ack(0)
+		f.Ack(1)
+		if _, err := f.Fetch(r.lost, into); err == nil || !errors.Is(context.Cause(r.lost), errMalformed) {
+			t.Errorf("got %v, and the reader ended with %v", err, context.Cause(r.lost))
+		}
+		if at := f.checkpoint(0); at.Offset != 2 {
+			t.Errorf("would commit %d", at.Offset)
+		}
+	})
 }
 
 // FuzzDecode compares with franz-go wherever both can read a batch.
@@ -186,11 +227,11 @@ func FuzzDecode(f *testing.F) {
 	const headerSize = 61
 	f.Add(batchAt(0, &driver.Record{ID: "id", Key: "k", Body: []byte("body"), Headers: []driver.Header{{Name: "a", Value: "b"}}})[headerSize:])
 	f.Fuzz(func(t *testing.T, records []byte) {
-		_, _ = decodeBlock("t", "", blockOf(records), 0)
+		_, _ = decodePage("t", blockOf(records), 0)
 		block := blockOf(seal((&kmsg.RecordBatch{Magic: batchMagic, NumRecords: 1, Records: records}).AppendTo(nil)))
-		p, err := decodeBlock("t", "", block, 0)
+		p, err := decodePage("t", block, 0)
 		theirs, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{}, block, decompressor, nil)
-		if err != nil || len(theirs.Records) == 0 {
+		if err != nil || len(theirs.Records) == 0 || theirs.Records[0].Offset < 0 {
 			return
 		}
 		if want := theirs.Records[0]; len(p.deliveries) == 0 || p.deliveries[0].Receipt != uint64(want.Offset) || !slices.Equal(p.deliveries[0].Record.Body, want.Value) {

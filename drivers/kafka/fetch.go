@@ -7,6 +7,8 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ferry/ferry/core/driver"
 )
 
 // Kafka exceeds both limits to return the first batch, whatever its size.
@@ -57,12 +59,30 @@ func (c *client) fetch(ctx context.Context, leader, topic string, from []positio
 	return failure(sarama.KError(response.ErrorCode), "read topic", topic)
 }
 
+// page is what one fetch gave for one partition.
+type page struct {
+	deliveries []driver.Delivery
+	// next is the offset to fetch from afterwards.
+	next int64
+}
+
+func decodePage(topic string, block *fetched, from int64) (p page, err error) {
+	d := decoder{topic: topic, partition: block.Partition, from: from}
+	d.batches, p.next, err = sift(nil, topic, block, from)
+	for some := make([]driver.Delivery, 64); err == nil && d.left() > 0; {
+		var n int
+		n, err = d.decode(some)
+		p.deliveries = append(p.deliveries, some[:n]...)
+	}
+	return p, err
+}
+
 // fetchOne reads from one partition, waiting for records for up to wait.
 func (c *client) fetchOne(ctx context.Context, topic string, partition int32, from int64, wait time.Duration) (p page, err error) {
 	err = c.withLayout(ctx, topic, func(l *layout) error {
 		outcome := failure(sarama.ErrThrottlingQuotaExceeded, "read topic", topic)
 		if err := c.fetch(ctx, l.leader(partition), topic, []position{{partition, from}}, wait, func(_ int, block *fetched) {
-			p, outcome = decodeBlock(topic, "", block, from)
+			p, outcome = decodePage(topic, block, from)
 		}); err != nil {
 			return err
 		}

@@ -89,14 +89,11 @@ func (r *reader) poll(leader string, feeds []*feed, wait time.Duration) error {
 	var problems []error
 	err := r.client.fetch(r.lost, leader, r.topic, from, wait, func(i int, block *fetched) {
 		f := feeds[i]
-		switch p, err := decodeBlock(r.topic, r.inbox, block, f.next); {
-		case err == nil:
-			f.push(p)
-		case codeOf(err) == sarama.ErrOffsetOutOfRange:
-			problems = append(problems, r.regain(leader, f))
-		default:
-			problems = append(problems, err)
+		err := f.push(block)
+		if codeOf(err) == sarama.ErrOffsetOutOfRange {
+			err = r.regain(leader, f)
 		}
+		problems = append(problems, err)
 	})
 	return errors.Join(append(problems, err)...)
 }
@@ -113,7 +110,7 @@ func (r *reader) regain(leader string, f *feed) error {
 	if f.next < first {
 		r.member.Gap(fmt.Errorf("kafka: topic %q, partition %d: offsets %d to %d were deleted before they were known to be read",
 			r.topic, f.partition, f.next, first-1))
-		f.push(page{next: first})
+		f.skipTo(first)
 		return nil
 	}
 	reason := fmt.Errorf("kafka: topic %q, partition %d: offset %d is beyond the end: %w", r.topic, f.partition, f.next, errTruncated)
