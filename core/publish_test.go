@@ -130,6 +130,40 @@ func TestACallerThatLeavesHarmsNoOther(t *testing.T) {
 	})
 }
 
+// A lone caller runs the driver's Send itself.
+func TestALoneCallerIsFreedFromAStuckSend(t *testing.T) {
+	for name, c := range map[string]struct {
+		patience, closeAfter, took time.Duration
+		want                       error
+	}{
+		"by its context":     {time.Second, time.Hour, time.Second, context.DeadlineExceeded},
+		"by publish_timeout": {time.Hour, time.Hour, time.Minute, context.DeadlineExceeded},
+		"by Close":           {time.Hour, time.Second, 2 * time.Second, core.ErrClosed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				bus := open(t, "mem://", onSend(func(ctx context.Context, _ driver.Destination, records []*driver.Record, store func([]*driver.Record) error) error {
+					if records[0].ID == "stuck" {
+						<-ctx.Done()
+						return ctx.Err()
+					}
+					return store(records)
+				}))
+				must(t, bus.Publish(t.Context(), jobs, &core.Message{}))
+				synctest.Wait()
+				defer time.AfterFunc(c.closeAfter, func() { _ = bus.Close(t.Context()) }).Stop()
+				ctx, cancel := context.WithTimeout(t.Context(), c.patience)
+				defer cancel()
+				began := time.Now()
+				err := bus.Publish(ctx, jobs, &core.Message{ID: "stuck"})
+				if took := time.Since(began); !errors.Is(err, c.want) || outcomes(t, err) != "stuck:unknown" || took != c.took {
+					t.Errorf("got %v after %v", err, took)
+				}
+			})
+		})
+	}
+}
+
 func TestAsyncPublishGoesThroughMiddleware(t *testing.T) {
 	stamp := func(next core.PublishFunc) core.PublishFunc {
 		return func(ctx context.Context, to core.Destination, msgs ...*core.Message) error {

@@ -40,8 +40,8 @@ type Driver interface {
 	// Send stores records, in order within each shard, and blocks until the
 	// broker has confirmed all of them at its durable setting. The engine has
 	// declared the destination (unless it is a [Reply]), runs one Send at a
-	// time for it, and resends what fails. Records never change, so the driver
-	// may keep them, but not the slice.
+	// time for it (but see [Traits.Overlap]), and resends what fails. Records
+	// never change, so the driver may keep them, but not the slice.
 	//
 	// An error applies to every record unless it is a [SendErrors]. See
 	// [ErrRefused] and [ErrNotSent]; any other error means "may be stored".
@@ -111,6 +111,9 @@ type Traits struct {
 	// zero, Send holds each record back until its Due. The engine covers longer
 	// delays, and waits out whatever is left of one that ends early.
 	MaxDelay time.Duration
+	// Overlap lets the engine run two Sends at once for a destination, of which one
+	// has only records with no key. It is for a broker that is quicker that way.
+	Overlap bool
 	// ShardOf replaces [ShardOf] if it is not nil.
 	ShardOf func(key string, shards int) int
 	// TrySend is for a backend that can confirm without waiting. It does what

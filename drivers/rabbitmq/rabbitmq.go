@@ -104,7 +104,7 @@ func open(ctx context.Context, cfg *driver.Config) (driver.Driver, error) {
 	return r, nil
 }
 
-func (r *rabbit) Traits() driver.Traits { return driver.Traits{Delete: true} }
+func (r *rabbit) Traits() driver.Traits { return driver.Traits{Overlap: true, Delete: true} }
 
 func (r *rabbit) Seek(context.Context, driver.Source, driver.Spec, driver.Position) error {
 	return fmt.Errorf("rabbitmq: replay: %w", errors.ErrUnsupported)

@@ -7,6 +7,7 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/IBM/sarama"
 
@@ -52,6 +53,30 @@ func TestWaysIn(t *testing.T) {
 			s.publish(bus, core.Queue(s.name), text("hello"))
 			s.holdsExactly(bus, core.Queue(s.name), "hello")
 		})
+	}
+}
+
+// Records travel past sarama, which would renew a login in time.
+func TestAnExpiredLoginGoesUnnoticed(t *testing.T) {
+	const lifetime = time.Second
+	b, err := brokers.Start(t.Context(), brokers.Kafka, brokers.WithoutProxy(), brokers.WithConfig(fmt.Sprint("connections.max.reauth.ms=", lifetime.Milliseconds())))
+	must(t, err)
+	t.Cleanup(func() { must(t, b.Close()) })
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	bus, err := core.Open(ctx, urlAs(brokers.Admin, b.Addr(brokers.SASL), "sasl=plain"))
+	must(t, err)
+	defer func() { must(t, bus.Close(ctx)) }()
+	sub, err := bus.Subscribe(ctx, core.Queue("jobs"))
+	must(t, err)
+	for i, began := 0, time.Now(); time.Since(began) < 4*lifetime; i++ {
+		sent := &core.Message{Key: "k", ID: fmt.Sprint(i)}
+		must(t, bus.Publish(ctx, core.Queue("jobs"), sent))
+		d, err := sub.Receive(ctx)
+		must(t, err)
+		if d.Ack(); d.ID != sent.ID {
+			t.Fatalf("got message %s, want %s", d.ID, sent.ID)
+		}
 	}
 }
 

@@ -92,6 +92,9 @@ func (j *Job) giveUp(reason, lastFailure error) {
 
 func (j *Job) end() {
 	j.over = true
+	if j.Background && j.sender != nil {
+		j.sender.background--
+	}
 	if j.Then != nil {
 		j.Then(j)
 	}

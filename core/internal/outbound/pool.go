@@ -5,6 +5,7 @@ package outbound
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,7 +30,14 @@ type Pool struct {
 	// mu guards the senders and their jobs.
 	mu      sync.RWMutex
 	closed  bool
-	senders map[driver.Destination]*sender
+	senders map[track]*sender
+}
+
+// A track names a sender. Where the driver lets sends overlap, a destination has a
+// side track too, for calls whose order does not matter.
+type track struct {
+	to   driver.Destination
+	side bool
 }
 
 // New returns a pool whose jobs give up after timeout.
@@ -37,7 +45,7 @@ func New(d driver.Driver, traits driver.Traits, t *topology.Topology, timeout ti
 	if traits.ShardOf == nil {
 		traits.ShardOf = driver.ShardOf
 	}
-	p := &Pool{driver: d, traits: traits, topology: t, timeout: timeout, senders: map[driver.Destination]*sender{}}
+	p := &Pool{driver: d, traits: traits, topology: t, timeout: timeout, senders: map[track]*sender{}}
 	p.life, p.abort = context.WithCancelCause(context.Background())
 	return p
 }
@@ -51,7 +59,7 @@ func (p *Pool) TrySend(to driver.Destination, records []*driver.Record) bool {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	spec := driver.Spec{Shared: true}
-	if s := p.senders[to]; s != nil {
+	if s := p.senders[track{to: to}]; s != nil {
 		if !s.declared || s.active {
 			return false
 		}
@@ -83,7 +91,7 @@ func (p *Pool) assignShards(spec *driver.Spec, records []*driver.Record) {
 func (p *Pool) Submit(j *Job) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s := p.queue(j); s != nil {
+	if s := p.queue(j, track{to: j.To}); s != nil {
 		go s.run(0)
 	}
 }
@@ -92,7 +100,7 @@ func (p *Pool) Submit(j *Job) {
 // made on the caller's goroutine, which saves waking two threads.
 func (p *Pool) Send(ctx context.Context, j *Job) {
 	p.mu.Lock()
-	switch s := p.queue(j); {
+	switch s := p.queue(j, p.trackFor(j)); {
 	case s == nil:
 		p.mu.Unlock()
 	case s.declared:
@@ -106,24 +114,41 @@ func (p *Pool) Send(ctx context.Context, j *Job) {
 	p.Wait(ctx, j)
 }
 
+// trackFor picks the shorter queue for a job whose caller waits, unless it has a
+// key's order to keep or background jobs to follow.
+func (p *Pool) trackFor(j *Job) track {
+	on := track{to: j.To}
+	if !p.traits.Overlap {
+		return on
+	}
+	main, side := p.senders[on], p.senders[track{j.To, true}]
+	on.side = main != nil && main.declared && main.background == 0 &&
+		len(main.jobs) > 0 && (side == nil || len(side.jobs) < len(main.jobs)) &&
+		!slices.ContainsFunc(j.Records, func(r *driver.Record) bool { return r.Key != "" })
+	return on
+}
+
 // queue returns the job's sender if the caller has to run it. p.mu must be held.
-func (p *Pool) queue(j *Job) *sender {
+func (p *Pool) queue(j *Job, on track) *sender {
 	j.done, j.deadline = make(chan struct{}), time.Now().Add(p.timeout)
 	if p.closed {
 		j.giveUp(ErrClosed, nil)
 		j.end()
 		return nil
 	}
-	s := p.senders[j.To]
+	s := p.senders[on]
 	if s == nil {
-		s = &sender{pool: p, to: j.To}
+		s = &sender{pool: p, track: on}
 		if j.To.Kind == driver.Reply {
 			s.spec, s.declared = driver.Spec{Shared: true}, true
 		}
-		p.senders[j.To] = s
+		p.senders[on] = s
 	}
 	j.sender, s.jobs = s, append(s.jobs, j)
 	s.calls.Add()
+	if j.Background {
+		s.background++
+	}
 	if !s.timing {
 		s.expireIn(p.timeout)
 	}
@@ -154,8 +179,10 @@ func (p *Pool) Wait(ctx context.Context, j *Job) {
 func (p *Pool) Forget(to driver.Destination) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s := p.senders[to]; s != nil {
-		s.declared = false
+	for _, side := range []bool{false, true} {
+		if s := p.senders[track{to, side}]; s != nil {
+			s.declared = false
+		}
 	}
 }
 

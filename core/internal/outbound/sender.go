@@ -21,7 +21,7 @@ var errOvertaken = errors.New("ferry: not resent, because a later message with i
 // and makes a batch of whatever arrived meanwhile, with no timer.
 type sender struct {
 	pool *Pool
-	to   driver.Destination
+	track
 
 	spec        driver.Spec
 	declared    bool
@@ -31,6 +31,8 @@ type sender struct {
 	// While a batch is in flight, waiting counts its jobs that are not over.
 	waiting int
 	cancel  context.CancelFunc
+	// background counts such jobs that are not over.
+	background int
 	// dropped counts the jobs given up since the last sweep of jobs.
 	dropped int
 	// expiry runs while timing is set, and gives up the jobs that time out.
@@ -110,7 +112,7 @@ func (s *sender) prune() (ended int, more bool) {
 	s.active, s.timing = false, false
 	s.expiry.Stop()
 	if s.to.Kind == driver.Reply {
-		delete(p.senders, s.to)
+		delete(p.senders, s.track)
 	}
 	return ended, false
 }
