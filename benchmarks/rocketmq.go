@@ -22,7 +22,7 @@ func rocketSuite() suite {
 	}
 	publish := func(callers, batch int, ratio float64) benchmark {
 		return benchmark{
-			name: "rocketmq/publish-" + byLoad(callers, batch), about: "Synchronous sends to a topic of 4 queues. Ferry deals a batch to all four, so that members share it; the raw client sends it to one.",
+			name: "rocketmq/publish-" + byLoad(callers, batch), about: "Synchronous sends to a topic of 4 queues.",
 			load: publishing(callers, batch), contenders: publishers, targets: targets(target(ratio, rawFamily)),
 		}
 	}

@@ -82,6 +82,9 @@ func (c Contender) cpu() string {
 	if c.idle() {
 		return fmt.Sprintf("%.2f%% of a core", 100*c.median(cpuShare))
 	}
+	if micros := c.median(cpuMicros); micros >= 999.5 {
+		return fmt.Sprintf("%.0f", micros)
+	}
 	return short(c.median(cpuMicros))
 }
 
