@@ -164,6 +164,25 @@ func TestALoneCallerIsFreedFromAStuckSend(t *testing.T) {
 	}
 }
 
+func TestADriversPanicLeavesNoDestinationStuck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sends := 0
+		bus := open(t, "mem://", onSend(func(_ context.Context, _ driver.Destination, records []*driver.Record, store func([]*driver.Record) error) error {
+			if sends++; sends == 2 {
+				panic("a driver's fault")
+			}
+			return store(records)
+		}))
+		publish := func(ctx context.Context, m *core.Message) error { return bus.Publish(ctx, jobs, m) }
+		must(t, publish(t.Context(), &core.Message{}))
+		synctest.Wait()
+		if err := core.Recover(publish)(t.Context(), &core.Message{}); err == nil {
+			t.Fatal("the panic did not reach its caller")
+		}
+		must(t, publish(t.Context(), &core.Message{}))
+	})
+}
+
 func TestAsyncPublishGoesThroughMiddleware(t *testing.T) {
 	stamp := func(next core.PublishFunc) core.PublishFunc {
 		return func(ctx context.Context, to core.Destination, msgs ...*core.Message) error {

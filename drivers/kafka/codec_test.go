@@ -26,7 +26,7 @@ func blockOf(batches ...[]byte) *fetched {
 }
 
 func batchAt(offset int64, records ...*driver.Record) []byte {
-	return new(encoder).batch(kmsg.RecordBatch{FirstOffset: offset}, records, "")
+	return new(encoder).batch(kmsg.RecordBatch{FirstOffset: offset}, records, "", nil)
 }
 
 // mustDecode takes a block through a feed, and spoils the memory that the feed would use again.
@@ -71,10 +71,10 @@ func TestRecordsSurviveEncoding(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		e := encoder{compressor: compressor}
+		var e encoder
 		for range 2 {
 			e.reset()
-			block := blockOf(e.batch(kmsg.RecordBatch{}, sent[:100], "mine"), e.batch(kmsg.RecordBatch{FirstOffset: 100}, sent[100:], "mine"))
+			block := blockOf(e.batch(kmsg.RecordBatch{}, sent[:100], "mine", compressor), e.batch(kmsg.RecordBatch{FirstOffset: 100}, sent[100:], "mine", compressor))
 			p := mustDecode(t, "mine", block, 0)
 			for i, want := range sent {
 				if got := p.deliveries[i].Record; !reflect.DeepEqual(got, want) {
@@ -82,7 +82,7 @@ func TestRecordsSurviveEncoding(t *testing.T) {
 				}
 			}
 		}
-		if p := mustDecode(t, "another", blockOf(e.batch(kmsg.RecordBatch{}, sent, "mine")), 0); len(p.deliveries) != 0 || p.next != 300 {
+		if p := mustDecode(t, "another", blockOf(e.batch(kmsg.RecordBatch{}, sent, "mine", compressor)), 0); len(p.deliveries) != 0 || p.next != 300 {
 			t.Fatalf("another inbox got %d records, up to %d", len(p.deliveries), p.next)
 		}
 	}
@@ -135,7 +135,7 @@ func TestAKeptRecordFreesItsResponse(t *testing.T) {
 func TestDecodeFollowsTransactions(t *testing.T) {
 	batch := func(offset, producer int64, attributes int16, key string) []byte {
 		from := kmsg.RecordBatch{FirstOffset: offset, ProducerID: producer, Attributes: transactionalBit | attributes}
-		return new(encoder).batch(from, []*driver.Record{{Key: key}}, "")
+		return new(encoder).batch(from, []*driver.Record{{Key: key}}, "", nil)
 	}
 	data := func(offset, producer int64) []byte { return batch(offset, producer, 0, "") }
 	marker := func(offset, producer int64, kind string) []byte {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -23,24 +24,17 @@ var wire = driver.Wire{IDHeader: driver.WatermillID, Holds: func(name, _ string)
 
 // encoder builds record batches in memory that it uses again after reset.
 type encoder struct {
-	// compressor is nil for none.
-	compressor kgo.Compressor
-
-	batches, records []byte
-	compressed       bytes.Buffer
+	batches    []byte
+	compressed bytes.Buffer
 	// front and headers are what comes before and after one record's body.
 	front, headers []byte
 	headerCount    int32
 }
 
-// reset takes back the memory of all batches so far, unless it is a lot.
-func (e *encoder) reset() {
-	const keep = 1 << 20
-	if cap(e.batches) > keep || cap(e.records) > keep {
-		*e = encoder{compressor: e.compressor}
-	}
-	e.batches = e.batches[:0]
-}
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
+// reset takes back the memory of all batches so far.
+func (e *encoder) reset() { e.batches = e.batches[:0] }
 
 func (e *encoder) header(name, value string) {
 	e.headers = kbin.AppendVarintString(kbin.AppendVarintString(e.headers, name), value)
@@ -63,28 +57,29 @@ func (e *encoder) record(index int, r *driver.Record, inbox string) {
 	// A nil body has a length too, or it would be a tombstone.
 	e.front = kbin.AppendVarint(e.front, int32(len(r.Body)))
 	size := len(e.front) + len(r.Body) + kbin.VarintLen(e.headerCount) + len(e.headers)
-	e.records = append(append(kbin.AppendVarint(e.records, int32(size)), e.front...), r.Body...)
-	e.records = append(kbin.AppendVarint(e.records, e.headerCount), e.headers...)
+	e.batches = append(append(kbin.AppendVarint(e.batches, int32(size)), e.front...), r.Body...)
+	e.batches = append(kbin.AppendVarint(e.batches, e.headerCount), e.headers...)
 }
 
 // batch completes one that says who produces it. It stamps the records with the
-// present, since retention goes by that stamp.
-func (e *encoder) batch(batch kmsg.RecordBatch, records []*driver.Record, inbox string) []byte {
-	e.records = e.records[:0]
+// present, since retention goes by that stamp. The compressor may be nil.
+func (e *encoder) batch(batch kmsg.RecordBatch, records []*driver.Record, inbox string, compressor kgo.Compressor) []byte {
+	now := time.Now().UnixMilli()
+	batch.Magic, batch.PartitionLeaderEpoch, batch.FirstTimestamp, batch.MaxTimestamp = batchMagic, -1, now, now
+	batch.NumRecords, batch.LastOffsetDelta = int32(len(records)), int32(len(records)-1)
+	start := len(e.batches)
+	e.batches = batch.AppendTo(e.batches)
+	headerEnd := len(e.batches)
 	for i, r := range records {
 		e.record(i, r, inbox)
 	}
-	now := time.Now().UnixMilli()
-	batch.Magic, batch.PartitionLeaderEpoch, batch.FirstTimestamp, batch.MaxTimestamp = batchMagic, -1, now, now
-	batch.NumRecords, batch.LastOffsetDelta, batch.Records = int32(len(records)), int32(len(records)-1), e.records
-	if e.compressor != nil {
+	if compressor != nil {
 		e.compressed.Reset()
-		if packed, codec := e.compressor.Compress(&e.compressed, e.records); codec != kgo.CodecError {
+		if packed, codec := compressor.Compress(&e.compressed, e.batches[headerEnd:]); codec != kgo.CodecError {
 			batch.Records, batch.Attributes = packed, int16(codec)
+			e.batches = batch.AppendTo(e.batches[:start])
 		}
 	}
-	start := len(e.batches)
-	e.batches = batch.AppendTo(e.batches)
 	return seal(e.batches[start:])
 }
 

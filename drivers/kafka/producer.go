@@ -27,7 +27,6 @@ type producer struct {
 	client   *client
 	lanes    []*lane
 	spreader logkit.Spreader
-	encoder  encoder
 	// batchLimit shrinks if the topic proves to have a lower limit than usual.
 	batchLimit int
 
@@ -94,7 +93,6 @@ func (p *producer) send(ctx context.Context, to target, records []*driver.Record
 		}
 		lane.rest()
 	}
-	p.encoder.reset()
 	if p.failed == nil {
 		return nil
 	}
@@ -177,7 +175,9 @@ func (p *producer) round(ctx context.Context, l *layout) (setback, err error) {
 	if err := p.identify(ctx); err != nil {
 		return nil, err
 	}
-	exchanges, setback := p.prepare(l)
+	e := encoders.Get().(*encoder)
+	defer encoders.Put(e)
+	exchanges, setback := p.prepare(l, e)
 	if len(exchanges) == 0 {
 		return setback, nil
 	}
@@ -224,8 +224,8 @@ func (p *producer) identify(ctx context.Context) error {
 	})
 }
 
-func (p *producer) prepare(l *layout) (exchanges []*exchange, setback error) {
-	p.encoder.reset()
+func (p *producer) prepare(l *layout, e *encoder) (exchanges []*exchange, setback error) {
+	e.reset()
 	for _, lane := range p.lanes {
 		if lane.done() {
 			continue
@@ -246,7 +246,8 @@ func (p *producer) prepare(l *layout) (exchanges []*exchange, setback error) {
 		}
 		x.size += lane.fill(p.batchLimit)
 		from := kmsg.RecordBatch{ProducerID: lane.id.ProducerID, ProducerEpoch: lane.id.ProducerEpoch, FirstSequence: lane.sequence}
-		x.batches = append(x.batches, kmsg.ProduceRequestTopicPartition{Partition: lane.partition, Records: p.encoder.batch(from, lane.records(), p.to.inbox)})
+		batch := e.batch(from, lane.records(), p.to.inbox, p.client.opts.compressor)
+		x.batches = append(x.batches, kmsg.ProduceRequestTopicPartition{Partition: lane.partition, Records: batch})
 		x.lanes = append(x.lanes, lane)
 	}
 	return exchanges, setback

@@ -67,7 +67,7 @@ func (c *client) produce(ctx context.Context, to target, records []*driver.Recor
 	if free := c.producers[to.topic]; len(free) > 0 {
 		p, c.producers[to.topic] = free[len(free)-1], free[:len(free)-1]
 	} else {
-		p = &producer{client: c, batchLimit: batchBytes, encoder: encoder{compressor: c.opts.compressor}}
+		p = &producer{client: c, batchLimit: batchBytes}
 	}
 	c.mu.Unlock()
 

@@ -31,7 +31,7 @@ type sender struct {
 	// While a batch is in flight, waiting counts its jobs that are not over.
 	waiting int
 	cancel  context.CancelFunc
-	// background counts such jobs that are not over.
+	// background counts the background jobs that are not over.
 	background int
 	// dropped counts the jobs given up since the last sweep of jobs.
 	dropped int
@@ -52,14 +52,17 @@ type slot struct {
 // runFirst makes an attempt for the one job of a sender that was idle, and leaves
 // the rest to a goroutine. It releases the pool's lock.
 func (s *sender) runFirst() {
-	failures := 0
-	if !s.send() {
-		failures++
-	}
-	if _, more := s.prune(); more {
-		go s.run(failures)
-	} else {
-		s.pool.running.Done()
+	failures := 1
+	// Deferred, so that a caller who recovers from a panic leaves no sender stuck.
+	defer func() {
+		if _, more := s.prune(); more {
+			go s.run(failures)
+		} else {
+			s.pool.running.Done()
+		}
+	}()
+	if s.send() {
+		failures = 0
 	}
 }
 
