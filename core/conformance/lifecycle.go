@@ -114,7 +114,12 @@ func nothingLeaks(t *T) {
 	}
 	// A proxy or a server in this process takes a moment to notice.
 	patience := t.within(15 * time.Second)
-	t.poll(func() bool { return runtime.NumGoroutine() <= goroutines && sockets() <= open || patience.Err() != nil })
-	t.check(runtime.NumGoroutine() <= goroutines, "goroutines grew from %d to %d", goroutines, runtime.NumGoroutine())
-	t.check(sockets() <= open, "sockets grew from %d to %d", open, sockets())
+	// The verdict is on the last look: a timer that fires is a goroutine for a moment.
+	var goroutinesNow, openNow int
+	t.poll(func() bool {
+		goroutinesNow, openNow = runtime.NumGoroutine(), sockets()
+		return goroutinesNow <= goroutines && openNow <= open || patience.Err() != nil
+	})
+	t.check(goroutinesNow <= goroutines, "goroutines grew from %d to %d", goroutines, goroutinesNow)
+	t.check(openNow <= open, "sockets grew from %d to %d", open, openNow)
 }
