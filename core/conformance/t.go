@@ -111,11 +111,12 @@ func (t *T) Go(f func()) (wait func()) {
 // case cannot hang the run.
 func (t *T) execute(f func(*T), limit time.Duration) {
 	returned := make(chan struct{})
-	t.Go(func() {
-		defer t.cancel()
-		f(t)
-	})
+	// This goroutine is there before f starts, which may count them.
 	go func() {
+		t.Go(func() {
+			defer t.cancel()
+			f(t)
+		})
 		t.workers.Wait()
 		close(returned)
 	}()
