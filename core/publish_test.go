@@ -99,15 +99,18 @@ func TestEachMessageGetsItsOutcome(t *testing.T) {
 	})
 }
 
+// hangIfStuck holds a batch that starts with the ID "stuck" until its context ends.
+func hangIfStuck(ctx context.Context, _ driver.Destination, records []*driver.Record, store func([]*driver.Record) error) error {
+	if records[0].ID == "stuck" {
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	return store(records)
+}
+
 func TestACallerThatLeavesHarmsNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		bus := open(t, "mem://", onSend(func(ctx context.Context, _ driver.Destination, records []*driver.Record, store func([]*driver.Record) error) error {
-			if records[0].ID == "stuck" {
-				<-ctx.Done()
-				return ctx.Err()
-			}
-			return store(records)
-		}))
+		bus := open(t, "mem://", onSend(hangIfStuck))
 		sub := subscribe(t, bus, jobs)
 		publish := func(id string, patience time.Duration) <-chan error {
 			result := make(chan error, 1)
@@ -142,13 +145,7 @@ func TestALoneCallerIsFreedFromAStuckSend(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				bus := open(t, "mem://", onSend(func(ctx context.Context, _ driver.Destination, records []*driver.Record, store func([]*driver.Record) error) error {
-					if records[0].ID == "stuck" {
-						<-ctx.Done()
-						return ctx.Err()
-					}
-					return store(records)
-				}))
+				bus := open(t, "mem://", onSend(hangIfStuck))
 				must(t, bus.Publish(t.Context(), jobs, &core.Message{}))
 				synctest.Wait()
 				defer time.AfterFunc(c.closeAfter, func() { _ = bus.Close(t.Context()) }).Stop()
